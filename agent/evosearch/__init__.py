@@ -1,0 +1,23 @@
+"""LLM-driven evolutionary search over programs and few-shot exemplars, behind a cheap screen."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from evosearch.errors import RunError, TaskError
+
+if TYPE_CHECKING:
+    from evosearch.api import Interrupted, Stopped, resume, search
+    from evosearch.runs.result import Result
+
+__all__ = ["Interrupted", "Result", "RunError", "Stopped", "TaskError", "resume", "search"]
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        return getattr(import_module("evosearch.api"), name)
+    raise AttributeError(name)
+
+
+# `search` is also a subpackage, whose first import would bind it over the function.
+import_module("evosearch.search")
+del globals()["search"]

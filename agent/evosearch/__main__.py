@@ -1,0 +1,3 @@
+from evosearch.cli import app
+
+app(prog_name="evo")

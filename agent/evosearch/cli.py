@@ -1,0 +1,126 @@
+"""The `evo` command. Imports wait until a command needs them."""
+
+import signal
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+from evosearch.errors import RunError, TaskError
+
+if TYPE_CHECKING:
+    from evosearch.runs.result import Result
+
+app = typer.Typer(
+    help="Evolutionary search with an LLM, behind a screen that says whether it is worth it.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+TaskFile = Annotated[Path, typer.Argument(metavar="TASK", help="A task file, or its folder.")]
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The run's folder; by default under runs/.")
+]
+Overrides = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY.PATH=VALUE", help="Change one setting.")
+]
+Force = Annotated[bool, typer.Option("--force", help="Search even if the screen refuses.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print result.json instead of a summary.")]
+
+
+@app.command()
+def search(
+    task: TaskFile,
+    out: Out = None,
+    overrides: Overrides = None,
+    force: Force = False,
+    as_json: AsJson = False,
+) -> None:
+    """Screen a task, then search unless a cheap baseline already does as well."""
+    from evosearch import api
+
+    _run(partial(api.search, task, out, force, overrides=overrides or ()), as_json)
+
+
+@app.command()
+def screen(
+    task: TaskFile,
+    out: Out = None,
+    overrides: Overrides = None,
+    force: Force = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run the screen alone."""
+    from evosearch import api
+
+    _run(
+        partial(api.search, task, out, force, overrides=overrides or (), screen_only=True), as_json
+    )
+
+
+@app.command()
+def resume(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")],
+    overrides: Overrides = None,
+    force: Force = False,
+    as_json: AsJson = False,
+) -> None:
+    """Go on after a stop or a crash, or with more budget."""
+    from evosearch import api
+
+    _run(partial(api.resume, run, force, overrides=overrides or ()), as_json)
+
+
+@app.command()
+def init(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A bundled task.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to put it.")],
+) -> None:
+    """Copy a bundled task, never overwriting a file."""
+    from evosearch.bundled import copy_task
+    from evosearch.terminal.summary import command
+
+    try:
+        copy_task(name, folder)
+    except (TaskError, OSError) as error:
+        _fail(error, 2)
+    print(f"Copied {name}. Run it with: {command('search', folder / 'task.yaml')}")
+
+
+def _run(start: Callable[..., "Result"], as_json: bool) -> None:
+    from evosearch.api import Unfinished
+    from evosearch.terminal.progress import progress
+    from evosearch.terminal.summary import command, summary
+
+    def show(result: "Result") -> None:
+        text = result.model_dump_json(indent=2, ensure_ascii=True) if as_json else summary(result)
+        print(text, flush=True)
+
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # shells ignore it in background jobs
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    try:
+        with progress() as watcher:
+            result = start(watcher=watcher)
+    except Unfinished as stop:
+        if stop.result:
+            show(stop.result)
+        _fail(f"{stop}\nTo go on: {command('resume', stop.folder)}", 1)
+    except TaskError as error:
+        _fail(error, 2)
+    except (RunError, OSError) as error:
+        _fail(error, 1)
+    except KeyboardInterrupt:
+        _fail("interrupted", 1)
+    show(result)
+
+
+def _fail(error: object, code: int) -> NoReturn:
+    from evosearch.terminal.summary import printable
+
+    print(f"evo: {printable(str(error))}", file=sys.stderr)
+    raise typer.Exit(code)

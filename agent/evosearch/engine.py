@@ -1,0 +1,197 @@
+"""One run from end to end: task, screen, verdict, search, result."""
+
+import asyncio
+import hashlib
+import json
+import logging
+import math
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Protocol
+
+from evosearch.errors import TaskError
+from evosearch.models.meter import Meter, load
+from evosearch.runs import folder as folders
+from evosearch.runs.history import History
+from evosearch.runs.result import Outcome, Result, result_of, winner
+from evosearch.screen.tier import Plan, run_screen
+from evosearch.search.allocator import Adaptive, Allocator, FixedSplit
+from evosearch.search.budget import NOTHING, Budget, Cost, Exhausted
+from evosearch.search.candidate import Candidate, Family
+from evosearch.search.loop import Loop
+from evosearch.search.policies import Evolution
+from evosearch.search.pool import Pool
+from evosearch.search.problem import Problem, champion
+from evosearch.task import ModelSettings, ProgramTask, Task
+
+log = logging.getLogger(__name__)
+
+
+class Kind(Problem, Protocol):
+    """A problem, with what a run needs besides the search."""
+
+    async def open(self) -> None:
+        """Finish checking the task, once the models are open."""
+
+    def fingerprint(self) -> Mapping[str, str]:
+        """Hashes of all that scores depend on, by a name that the user knows."""
+
+    def export(self, genome: Any) -> dict[str, str]:
+        """The files that make a winner ready to use, the main one first."""
+
+    def close(self) -> None: ...
+
+
+class Engine:
+    def __init__(self, task: Task, home: Path, folder: Path, history: History) -> None:
+        """Loads the data and the models. `home` is the folder of the task file."""
+        self._task = task
+        self._folder = folder
+        self._history = history
+        caps = task.budget
+        self._budget = Budget(
+            caps.queries,
+            Cost(caps.tokens or math.inf, caps.dollars or math.inf, caps.seconds or math.inf),
+            history.committed,
+            math.inf if caps.target is None else task.sign * caps.target,
+        )
+        self._deadline: asyncio.Timeout
+        self._meters: list[Meter] = []
+        self._problem = _kind(task, home, self._connect, history)
+
+    async def run(self, opening: dict[str, Any]) -> tuple[Outcome, str | None]:
+        """Go on from wherever the journal ends. Returns the outcome and any limit that was hit.
+
+        Nothing is written until every check has passed.
+        """
+        force, screen_only, task = opening["force"], opening["screen_only"], self._task
+        async with AsyncExitStack() as resources:
+            resources.callback(self._problem.close)
+            for meter in self._meters:
+                resources.push_async_callback(meter.model.close)
+                await meter.model.open()
+            await self._problem.open()
+            plan = self._register()
+            self._history.record("open", **opening, task=task.model_dump(mode="json"))
+            folders.snapshot(self._folder, task)
+            loop = Loop(self._problem, self._budget, self._history, task.concurrency, task.seed)
+            limit = await self._within_budget(self._explore(loop, plan, force, screen_only))
+            if limit and not self._history.queries and not self._met_target():
+                raise TaskError(f"the budget is too small for one query: {limit}")
+            self._budget.set_aside = NOTHING
+            if unfinished := await self._within_budget(self._rank()):
+                limit = f"the final scores are incomplete, because {unfinished}"
+        if (verdict := self._history.verdict) is None:
+            return "stopped", limit
+        if verdict.refused and not force:
+            return "refused", limit
+        return "passed" if screen_only else "searched", limit
+
+    def deliver(self, outcome: Outcome, reason: str | None) -> Result:
+        """Write the winner and result.json, and close this stretch of the journal."""
+        self._history.record("end", verdict=outcome, reason=reason)
+        best = winner(self._history)
+        files = self._problem.export(best.genome) if best else {}
+        result = result_of(self._history, self._task, self._folder, next(iter(files), None))
+        files["result.json"] = result.model_dump_json(indent=2) + "\n"
+        for name, text in files.items():
+            folders.write(self._folder / name, text)
+        return result
+
+    def _connect(self, settings: ModelSettings) -> Meter:
+        for meter in self._meters:
+            if meter.settings == settings:
+                return meter
+        model, concurrency = load(settings), self._task.concurrency
+        self._meters.append(Meter(model, settings, self._budget, self._history, concurrency))
+        return self._meters[-1]
+
+    def _register(self) -> Plan:
+        """Fix the terms before the first query, and hold a resumed run to them."""
+        sources = dict(self._problem.fingerprint())
+        if not self._history.registration:
+            plan = Plan.of(self._task, self._problem.baselines)
+            terms = {"plan": asdict(plan), "seed": self._task.seed, "sources": sources}
+            digest = hashlib.sha256(json.dumps(terms, sort_keys=True).encode()).hexdigest()
+            self._history.record("registration", **terms, hash=digest)
+        for name, digest in self._history.registration["sources"].items():
+            if sources.get(name) != digest:
+                raise TaskError(
+                    f"{name} has changed since this run began: restore it, or start anew"
+                )
+        return Plan(**self._history.registration["plan"])
+
+    async def _within_budget(self, work: Awaitable[None]) -> str | None:
+        """Run until done, or until a limit is reached, which is then returned."""
+        try:
+            async with asyncio.timeout(None) as self._deadline:
+                self._set_aside(self._budget.set_aside)
+                await work
+        except Exhausted as limit:
+            return str(limit)
+        except TimeoutError:
+            return "budget.seconds is used up"
+        return None
+
+    def _set_aside(self, cost: Cost) -> None:
+        self._budget.set_aside = cost
+        if (seconds := self._budget.left.seconds - self._history.seconds) < math.inf:
+            self._deadline.reschedule(asyncio.get_running_loop().time() + seconds)
+
+    async def _explore(self, loop: Loop, plan: Plan, force: bool, screen_only: bool) -> None:
+        history = self._history
+        await loop.start()
+        self._set_aside(self._problem.closing_cost())
+        if history.verdict is None:
+            history.record("verdict", **asdict(await run_screen(loop, plan)))
+            self._set_aside(self._problem.closing_cost())
+        if screen_only or (history.verdict and history.verdict.refused and not force):
+            return
+        seeds = [c for c in history.candidates.values() if c.query.policy != Evolution.name]
+        pool = Pool(self._task.pool.size)
+        evolution = Evolution(self._problem.operators, _allocator(self._task), pool, seeds)
+        await loop.run([(evolution, self._budget.queries)])
+
+    async def _rank(self) -> None:
+        """Pick the winner, and only then score it and the start on the test split."""
+        candidates = list(self._history.candidates.values())
+        verdict = self._history.verdict
+        incumbent = self._history.candidates[verdict.champion] if verdict else None
+        best, utility = await champion(self._problem, candidates, incumbent)
+        await self._stand("best", best, utility)
+        await self._stand("start", candidates[0], await self._problem.validate(candidates[0]))
+
+    async def _stand(self, role: str, candidate: Candidate, utility: float) -> None:
+        standing = {"role": role, "id": candidate.id, "utility": utility}
+        tested = [s for s in self._history.standings.values() if "test_utility" in s]
+        if same := [s for s in tested if s["id"] == candidate.id]:
+            self._history.record("standing", **standing, test_utility=same[0]["test_utility"])
+            return
+        self._history.record("standing", **standing)
+        test = await self._problem.test(candidate)
+        if test and test.error:
+            log.warning("The %s candidate failed on the test split: %s", role, test.error)
+        test_utility = test.utility if test and not test.error else None
+        self._history.record("standing", **standing, test_utility=test_utility)
+
+    def _met_target(self) -> bool:
+        leader = self._history.leader
+        return leader is not None and leader.utility >= self._budget.target
+
+
+def _kind(task: Task, home: Path, connect: Callable[[ModelSettings], Meter], past: History) -> Kind:
+    if isinstance(task, ProgramTask):
+        from evosearch.programs.problem import ProgramProblem
+
+        return ProgramProblem(task, home, connect)
+    from evosearch.exemplars.problem import ExemplarProblem
+
+    return ExemplarProblem(task, connect, past.candidates.values())
+
+
+def _allocator(task: Task) -> Allocator:
+    if split := task.allocator.split:
+        return FixedSplit({Family(name): weight for name, weight in split})
+    return Adaptive(task.allocator.min_share)

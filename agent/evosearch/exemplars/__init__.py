@@ -1,0 +1,1 @@
+"""Ordered sets of few-shot exemplars as candidates."""

@@ -1,0 +1,124 @@
+"""Choosing and ordering few-shot exemplars, as a problem for the engine."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+
+from evosearch.exemplars.baselines import ExemplarBaselines
+from evosearch.exemplars.data import load_splits
+from evosearch.exemplars.operators import ExemplarPrompts
+from evosearch.exemplars.prompt import ExemplarSet, FewShot, Scorer, accuracy
+from evosearch.exemplars.racing import Race
+from evosearch.models.meter import Meter
+from evosearch.prompting import Prompted
+from evosearch.search.budget import NOTHING, Cost
+from evosearch.search.candidate import Candidate, Evaluation, Family
+from evosearch.search.operator import Operator
+from evosearch.search.problem import Baselines
+from evosearch.task import ExemplarTask, ModelSettings
+
+log = logging.getLogger(__name__)
+
+PLACEHOLDER = "{input}"
+
+
+class ExemplarProblem:
+    finalists = 3
+
+    def __init__(
+        self,
+        task: ExemplarTask,
+        connect: Callable[[ModelSettings], Meter],
+        past: Iterable[Candidate],
+    ) -> None:
+        self.start: ExemplarSet = []  # the zero-shot prompt
+        self._task = task
+        self._splits = splits = load_splits(task)
+        self._prompt = FewShot(task, splits)
+        prompts = ExemplarPrompts(task, splits.candidates)
+
+        self._meter, proposer = map(connect, task.models)
+        self._scorer = Scorer(self._prompt, splits.labels, self._meter)
+        raced = (c.evaluation for c in past if c.viable and not c.duplicate)
+        self._race = Race(self._scorer, splits.search, raced)
+        baselines = ExemplarBaselines(task.candidates, task.shots)
+        self.baselines: Baselines = baselines
+        self.operators: Sequence[Operator] = [
+            Prompted(family.value, arity, proposer, partial(prompts.pose, proposer))
+            for arity, family in enumerate(Family)
+        ]
+        self.repertoire: Sequence[Operator] = [
+            *self.operators,
+            baselines.sampler,
+            baselines.addition,
+        ]
+
+    async def open(self) -> None:
+        splits = self._splits
+        by_length = sorted(
+            range(len(splits.candidates)), key=lambda i: -len(splits.candidates[i].text)
+        )
+        texts = (item.text for item in splits.search + splits.validation + splits.test)
+        await self._scorer.open(by_length[: self._task.shots], max(texts, key=len))
+        log.info(
+            "%d labels; %d search, %d validation and %d test items; scored by %s.",
+            len(splits.labels),
+            len(splits.search),
+            len(splits.validation),
+            len(splits.test),
+            self._meter.model.scoring,
+        )
+
+    def identity(self, genome: ExemplarSet) -> str:
+        return ",".join(map(str, genome))
+
+    async def evaluate(self, genome: ExemplarSet) -> Evaluation:
+        whole = len(genome) == self._task.shots
+        return await (self._race.run(genome) if whole else self._race.glance(genome))
+
+    async def validate(self, candidate: Candidate) -> float:
+        items = self._splits.validation
+        return accuracy(await self._scorer.margins(candidate.genome, items, "validation"))
+
+    async def test(self, candidate: Candidate) -> Evaluation:
+        margins = await self._scorer.margins(candidate.genome, self._splits.test, "test")
+        return Evaluation(accuracy(margins), tuple(margins))
+
+    def closing_cost(self) -> Cost:
+        splits = self._splits
+        validations, tests = len(splits.validation), len(splits.test)
+        few_shot = self._scorer.estimate(range(self._task.shots), splits.test)
+        zero_shot = self._scorer.estimate(self.start, splits.test)
+        finalists = NOTHING.plus(few_shot, self.finalists * validations + tests)
+        return finalists.plus(zero_shot, validations + tests)
+
+    def fingerprint(self) -> Mapping[str, str]:
+        parts = {
+            "the data": self._splits,
+            "model.name, which scores the sets,": self._task.model.name,
+            "the few-shot prompt": self._prompt.render([0], PLACEHOLDER),
+        }
+        return {
+            name: hashlib.sha256(repr(part).encode()).hexdigest() for name, part in parts.items()
+        }
+
+    def export(self, genome: ExemplarSet) -> dict[str, str]:
+        prompt = self._prompt.render(genome, PLACEHOLDER)
+        exemplars = [self._splits.candidates[index]._asdict() for index in genome]
+        # The two halves stay exact even if an exemplar happens to contain the placeholder.
+        prefix, _, suffix = prompt.rpartition(PLACEHOLDER)
+        parts = {
+            "prefix": prefix,
+            "suffix": suffix,
+            "labels": self._splits.labels,
+            "exemplars": exemplars,
+        }
+        return {
+            "best.txt": prompt,
+            "best.json": json.dumps(parts, indent=2, ensure_ascii=False) + "\n",
+        }
+
+    def close(self) -> None:
+        """Only the models hold anything."""

@@ -1,0 +1,45 @@
+"""Puts a model in the form that is fastest on this machine."""
+
+import torch
+from torch import Tensor, nn
+
+
+def fastest_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def fastest_dtype(device: str) -> str:
+    """bfloat16 is several times faster than float32 with hardware for it, and slower without."""
+    if device == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return "bfloat16" if native else "float16"
+    return "bfloat16" if _has_bfloat16() else "float32"
+
+
+def prepack(body: nn.Module) -> None:
+    """Lay the weights out for oneDNN once, which a plain `Linear` does on every call."""
+    for parent in list(body.modules()):
+        for name, child in parent.named_children():
+            if type(child) is nn.Linear and _can_prepack(child.weight):
+                setattr(parent, name, _PrepackedLinear(child))
+
+
+class _PrepackedLinear(nn.Module):
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), None)
+        self.bias = linear.bias
+
+    def forward(self, x: Tensor) -> Tensor:
+        y: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, "none", [], "")
+        return y
+
+
+def _can_prepack(weight: Tensor) -> bool:
+    supported = _has_bfloat16() and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+    return weight.is_cpu and weight.dtype == torch.bfloat16 and supported
+
+
+def _has_bfloat16() -> bool:
+    features = torch.cpu.get_capabilities()
+    return any(features.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))

@@ -1,0 +1,176 @@
+"""Every model call passes here: it is reserved, journalled, retried, and never paid for twice."""
+
+import asyncio
+import hashlib
+import logging
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import asdict, replace
+from typing import Any, Protocol
+
+import tenacity
+
+from evosearch.errors import RunError
+from evosearch.models.base import Answer, Model, Reply, Request, Unavailable, token_bound
+from evosearch.search.budget import NOTHING, Budget, Cost
+from evosearch.task import ModelSettings
+
+log = logging.getLogger(__name__)
+
+LEAST_REPLY_TOKENS = 128  # the budget's last request may get this little room, but no less
+MAX_RETRY_AFTER = 3600
+MARGIN = 1.25
+
+
+class Ledger(Protocol):
+    """The meter's view of the journal."""
+
+    answers: dict[str, dict[str, Any]]
+
+    def sent(self, key: str, reserved: Cost) -> None: ...
+
+    def released(self, key: str) -> None: ...
+
+    def answered(self, key: str, answer: dict[str, Any]) -> None: ...
+
+
+class Meter:
+    def __init__(
+        self,
+        model: Model,
+        settings: ModelSettings,
+        budget: Budget,
+        ledger: Ledger,
+        concurrency: int,
+    ) -> None:
+        self.model = model
+        self.settings = settings
+        self._budget = budget
+        self._ledger = ledger
+        self._slots = asyncio.Semaphore(concurrency)
+        self._bounded = self._billed = self._scored = 0
+        self._scoring_since = self._scored_until = 0.0
+
+    @property
+    def begins_replies(self) -> bool:
+        return self.model.continues and self.settings.begin_reply
+
+    def max_tokens(self, answer: int) -> int:
+        """Room for an answer of this many tokens, and for thinking unless we begin the reply."""
+        return self.settings.max_tokens or (answer if self.begins_replies else max(answer, 8192))
+
+    async def generate(self, query: int, request: Request) -> Reply:
+        answer = await self._call(
+            f"query {query}",
+            lambda room: self.model.generate(replace(request, max_tokens=room)),
+            Answer(token_bound(request.prompt + request.begun), request.max_tokens),
+            least=min(request.max_tokens, LEAST_REPLY_TOKENS),
+            notes={"prompt": request.prompt},
+        )
+        return Reply(
+            answer["prompt_tokens"], answer["completion_tokens"], answer["text"], answer["cut_off"]
+        )
+
+    async def score(self, purpose: str, prompts: Sequence[str]) -> list[list[float]]:
+        starts = range(0, len(prompts), self.model.batch)
+        calls = (self._score(purpose, prompts[at : at + self.model.batch]) for at in starts)
+        rows = []
+        for batch in await asyncio.gather(*calls, return_exceptions=True):  # all are paid for
+            if isinstance(batch, BaseException):
+                raise batch
+            rows += batch
+        return rows
+
+    def cost(self, answer: Answer) -> Cost:
+        read, written, price = answer.prompt_tokens, answer.completion_tokens, self.settings.price
+        dollars = (read * price.prompt + written * price.completion) / 1e6 if price else 0
+        return Cost(read + written, dollars)
+
+    def estimate(self, prompts: Sequence[str]) -> Cost:
+        """What scoring one prompt like these should cost, going by the calls so far."""
+        bound = self.cost(self.model.score_bound(prompts))
+        share = min(MARGIN * self._billed / self._bounded, 1) if self._bounded else 1
+        pace = (self._scored_until - self._scoring_since) / max(self._scored, 1)
+        return Cost(seconds=pace).plus(bound, share / len(prompts))
+
+    async def _score(self, purpose: str, prompts: Sequence[str]) -> list[list[float]]:
+        key = f"{purpose} {hashlib.sha256(repr(prompts).encode()).hexdigest()[:24]}"
+        bound = self.model.score_bound(prompts)
+        self._scoring_since = self._scoring_since or time.monotonic()
+        answer = await self._call(
+            key,
+            lambda _: self.model.score(prompts),
+            bound,
+            bound.completion_tokens,
+            {"purpose": purpose},
+        )
+        self._bounded += bound.prompt_tokens
+        self._billed += answer["prompt_tokens"]
+        self._scored += len(prompts)
+        self._scored_until = time.monotonic()
+        return list(answer["log_probs"])
+
+    async def _call(
+        self,
+        key: str,
+        send: Callable[[int], Awaitable[Answer]],
+        bound: Answer,
+        least: int,
+        notes: dict[str, Any],
+    ) -> dict[str, Any]:
+        """`send` is told how many completion tokens it may use: from `least` to `bound`'s."""
+        fixed, unit = self.cost(Answer(bound.prompt_tokens, 0)), self.cost(Answer(0, 1))
+
+        async def attempt() -> None:
+            room = await self._budget.reserve(fixed, unit, least, bound.completion_tokens)
+            reserved = spent = fixed.plus(unit, room)
+            try:
+                self._ledger.sent(key, reserved)
+                answer = await send(room)
+                spent = self.cost(answer)
+                dollars = spent.dollars if self.settings.price else None
+                self._ledger.answered(key, asdict(answer) | notes | {"dollars": dollars})
+            except RunError as error:
+                if not (isinstance(error, Unavailable) and error.billed):
+                    spent = NOTHING
+                    self._ledger.released(key)
+                raise
+            finally:
+                self._budget.settle(reserved, spent)
+
+        if key not in self._ledger.answers:
+            async with self._slots:
+                await self._retrying()(attempt)
+        return self._ledger.answers[key]
+
+    def _retrying(self) -> tenacity.AsyncRetrying:
+        backoff = tenacity.wait_exponential(0.25, max=8) + tenacity.wait_random(0, 0.25)
+        paused = 0.0  # without being told to; a server that names a wait is not down
+
+        def wait(state: tenacity.RetryCallState) -> float:
+            nonlocal paused
+            error: Any = state.outcome and state.outcome.exception()
+            told = error.retry_after is not None and 0 < error.retry_after <= MAX_RETRY_AFTER
+            pause: float = error.retry_after if told else backoff(state)
+            paused += 0 if told else pause
+            if state.attempt_number == 3:
+                log.warning("Retrying: %s", error)
+            return pause
+
+        return tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type(Unavailable),
+            wait=wait,
+            stop=lambda state: paused > self.settings.patience or state.attempt_number >= 30,
+            reraise=True,
+        )
+
+
+def load(settings: ModelSettings) -> Model:
+    """The back end is imported here, so that a search through a server never loads torch."""
+    if settings.served:
+        from evosearch.models.server import Server
+
+        return Server(settings)
+    from evosearch.models.embedded import Embedded
+
+    return Embedded(settings)

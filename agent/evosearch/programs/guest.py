@@ -1,0 +1,92 @@
+"""The side of an evaluation that runs in the sandbox, with the candidate.
+
+Nothing here is trusted. It receives pickles, and can send back only JSON.
+"""
+
+import importlib.util
+import json
+import random
+import sys
+import tempfile
+import traceback
+from collections.abc import Mapping
+from multiprocessing.connection import Connection
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.random
+
+
+class Assignment(NamedTuple):
+    evaluator: Path
+    filename: str
+    source: str
+    whole: bool  # call `evaluate(path)`, not `run` on each instance
+
+
+def serve(channel: Connection) -> None:
+    assignment: Assignment = channel.recv()
+    path = Path(tempfile.gettempdir(), assignment.filename)
+    try:
+        path.write_bytes(assignment.source.encode())
+        random.seed(0)
+        np.random.seed(0)  # noqa: NPY002  (the generator that candidates use without asking)
+        evaluator = load_module(assignment.evaluator)
+        if assignment.whole:
+            _send(channel, output=_score_of(evaluator.evaluate(str(path))))
+        else:
+            _run_instances(channel, evaluator, load_module(path) if path.suffix == ".py" else path)
+    except BaseException as error:
+        _send(channel, error=describe(error, path))
+
+
+def load_module(path: Path) -> ModuleType:
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    if spec is None:
+        raise ImportError(f"{path.name} is not a Python file")
+    module = importlib.util.module_from_spec(spec)
+    sys.modules.setdefault(path.stem, module)  # for pickle; but never over a library
+    exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    return module
+
+
+def describe(error: BaseException, source: Path) -> str:
+    """One line, with the place in `source` where it went wrong."""
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(source)]
+    place = f" ({source.name}, line {frames[-1].lineno})" if frames else ""
+    text = " ".join(str(error).replace(f"{source.parent}/", "").split())[:400]
+    return f"{type(error).__name__}{': ' if text else ''}{text}{place}"
+
+
+def _run_instances(channel: Connection, evaluator: ModuleType, program: object) -> None:
+    while True:
+        instance, steps = channel.recv()
+        output = evaluator.run(program, instance)
+        if steps is None:
+            _send(channel, output=output)
+        for _ in range(steps or 0):  # online: `run` gave a function to call with each input
+            _send(channel, output=output(channel.recv()))
+
+
+def _score_of(result: Any) -> Any:
+    """The score in what `evaluate` returned. Other metrics never stand in for it."""
+    metrics = getattr(result, "metrics", result)
+    for name in ("combined_score", "score"):
+        score = metrics.get(name) if isinstance(metrics, Mapping) else getattr(metrics, name, None)
+        if score is not None:
+            return score
+    if isinstance(metrics, Mapping):
+        raise ValueError(f"evaluate() gave no combined_score or score: {dict(metrics)}")
+    return result
+
+
+def _send(channel: Connection, **message: Any) -> None:
+    channel.send_bytes(json.dumps(message, default=_plain).encode())
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    raise TypeError(f"only plain data can be returned, not {type(value).__name__}")

@@ -1,0 +1,106 @@
+"""A panel of judge processes, one for each evaluation that runs at a time."""
+
+import asyncio
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from multiprocessing import Pipe
+from pathlib import Path
+from typing import Any
+
+from evosearch.errors import TaskError
+from evosearch.programs.judge import Brief
+from evosearch.search.candidate import Evaluation
+
+SCORING_SECONDS = 60  # for the evaluator's `score`, on top of the candidate's own limit
+
+_INHERITED = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "TMPDIR")
+_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+def clean_environment() -> dict[str, str]:
+    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    if "PYTHONPATH" in inherited:  # the judge runs in another folder
+        entries = inherited["PYTHONPATH"].split(os.pathsep)
+        inherited["PYTHONPATH"] = os.pathsep.join(str(Path(entry).absolute()) for entry in entries)
+    fixed = {"LANG": "C.UTF-8", "PYTHONUTF8": "1", "PYTHONHASHSEED": "0"}
+    return inherited | fixed | dict.fromkeys(_THREADS, "1")
+
+
+class _JudgeProcess:
+    def __init__(self, home: Path, environment: dict[str, str]) -> None:
+        self._connection, theirs = Pipe()
+        lifeline, self._lifeline = os.pipe()
+        fds = theirs.fileno(), lifeline
+        main = "from evosearch.programs.judge import main; main()"
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", main, *map(str, fds)],
+            cwd=home,
+            env=environment,
+            pass_fds=fds,
+            start_new_session=True,  # Ctrl-C is ours to handle
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+        theirs.close()
+        os.close(lifeline)
+
+    async def ask(self, message: object) -> Any:
+        self._connection.send(message)
+        loop, answered = asyncio.get_running_loop(), asyncio.Event()
+        loop.add_reader(fd := self._connection.fileno(), answered.set)
+        try:
+            await answered.wait()
+        finally:
+            loop.remove_reader(fd)
+        return self._connection.recv()
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._connection.close()
+        os.close(self._lifeline)
+
+
+class Panel:
+    def __init__(self, brief: Brief, home: Path, environment: dict[str, str], size: int) -> None:
+        self.test_scale = 0.0  # see Judge.test_scale; known after the first evaluation
+        self._brief = brief
+        self._home = home
+        self._environment = environment
+        self._seats = asyncio.Semaphore(size)
+        self._idle: list[_JudgeProcess] = []
+
+    async def evaluate(self, source: str, split: str) -> Evaluation:
+        async with self._seats:
+            judge = self._idle.pop() if self._idle else await self._appoint()
+            limit = self._brief.timeout * max(self.test_scale, 1) + SCORING_SECONDS
+            try:
+                evaluation: Evaluation = await asyncio.wait_for(judge.ask((source, split)), limit)
+            except BaseException as error:
+                judge.close()
+                if isinstance(error, TimeoutError | EOFError | ConnectionError):
+                    return Evaluation(error="the evaluator crashed or hung while scoring it")
+                raise
+            self._idle.append(judge)
+            return evaluation
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    async def _appoint(self) -> _JudgeProcess:
+        judge = _JudgeProcess(self._home, self._environment)
+        answer: float | str = "its process died while loading it"
+        try:
+            with suppress(EOFError, ConnectionError):
+                answer = await judge.ask(self._brief)
+        finally:
+            if isinstance(answer, str):
+                judge.close()
+        if isinstance(answer, str):
+            raise TaskError(f"{self._brief.evaluator}: {answer}")
+        self.test_scale = answer
+        return judge

@@ -1,0 +1,72 @@
+"""Prompt templates, and the operator that asks a model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+from jinja2.sandbox import SandboxedEnvironment
+
+from evosearch.bundled import bundled
+from evosearch.errors import TaskError
+from evosearch.models.base import Overflow, Reply, Request
+from evosearch.models.meter import Meter
+from evosearch.search.candidate import Candidate, Query
+from evosearch.search.operator import Proposal
+from evosearch.task import OperatorPrompts
+
+
+class Unusable(Exception):
+    """A reply holds no candidate. The message says why."""
+
+
+class Template:
+    def __init__(self, kind: str, name: str, overrides: OperatorPrompts) -> None:
+        folder = bundled("prompts") / kind
+        self.path: Path = getattr(overrides, name) or folder / f"{name}.jinja"
+        jinja = SandboxedEnvironment(
+            loader=jinja2.FileSystemLoader([self.path.parent, folder]),
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+        )
+        try:
+            self._template = jinja.from_string(self.path.read_text("utf-8-sig"))
+        except (jinja2.TemplateError, UnicodeError) as error:
+            raise TaskError(f"{self.path}: {error}") from None
+
+    def render(self, **values: Any) -> str:
+        try:
+            return self._template.render(values)
+        except jinja2.TemplateError as error:
+            raise TaskError(f"{self.path}: {error}; it can use {', '.join(values)}") from None
+
+
+class Question(NamedTuple):
+    request: Request
+    read: Callable[[Reply], Any]  # the genome in a reply; raises Unusable
+
+
+@dataclass(frozen=True)
+class Prompted:
+    """An LLM operator: a prompt that shows exactly its parents."""
+
+    name: str
+    arity: int
+    meter: Meter
+    pose: Callable[[Query, Sequence[Candidate]], Question]
+
+    async def propose(self, query: Query, parents: Sequence[Candidate]) -> Proposal:
+        request, read = self.pose(query, parents)
+        try:
+            reply = await self.meter.generate(query.id, request)
+        except Overflow as error:
+            if not parents:
+                raise
+            return Proposal(error=str(error))  # shorter parents may fit
+        cost = max(reply.prompt_tokens + reply.completion_tokens, 1)
+        try:
+            return Proposal(read(reply), cost=cost)
+        except Unusable as reason:
+            hint = ", cut off at model.max_tokens" if reply.cut_off else ""
+            return Proposal(error=f"{reason}{hint}: {reply.text[:200]!r}", cost=cost)

@@ -1,0 +1,1 @@
+"""A run on disk: its journal, and what is read from it."""

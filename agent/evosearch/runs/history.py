@@ -1,0 +1,142 @@
+"""The state of a run, as a fold over its journal. Live and resumed runs share this one path."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from typing import Any
+
+from evosearch.runs.journal import Event, Journal
+from evosearch.screen.gate import Verdict
+from evosearch.search.budget import NOTHING, Cost
+from evosearch.search.candidate import FAILED, START, Candidate, Evaluation, Query
+
+Watcher = Callable[["History", Event], None]
+
+
+class History:
+    def __init__(self, journal: Journal) -> None:
+        self.watcher: Watcher | None = None
+        self.opening: dict[str, Any] = {}  # the latest "open" event: the task and the flags
+        self.registration: dict[str, Any] = {}
+        self.candidates: dict[int, Candidate] = {}
+        self.pending: dict[int, Query] = {}
+        self.leader: Candidate | None = None
+        self.answers: dict[str, dict[str, Any]] = {}
+        self.usage: Counter[str] = Counter()
+        self.dollars: float | None = None
+        self.verdict: Verdict | None = None
+        self.standings: dict[str, dict[str, Any]] = {}  # final scores of "start" and "best"
+        self.ending: dict[str, Any] = {}
+        self._unanswered: dict[str, Cost] = {}
+        self._lost = NOTHING
+        self._journal = journal
+        self._earlier_seconds = 0.0
+        for event in journal.read():
+            self._apply(event)
+            self._earlier_seconds = event.seconds
+        self._began = time.monotonic()
+
+    @property
+    def seconds(self) -> float:
+        return self._earlier_seconds + time.monotonic() - self._began
+
+    @property
+    def unconfirmed(self) -> Cost:
+        """The most that requests which were sent and never answered can have cost."""
+        total = self._lost
+        for reserved in self._unanswered.values():
+            total = total.plus(reserved)
+        return total
+
+    @property
+    def committed(self) -> Cost:
+        tokens = self.usage["prompt_tokens"] + self.usage["completion_tokens"]
+        return Cost(tokens, self.dollars or 0).plus(self.unconfirmed)
+
+    @property
+    def queries(self) -> list[Query]:
+        """Those that are spent: evaluated, or at least answered."""
+        answered = [q for q in self.pending.values() if f"query {q.id}" in self.answers]
+        return [c.query for c in self.candidates.values() if c.id] + answered
+
+    def record(self, kind: str, **data: Any) -> None:
+        event = Event(self.seconds, kind, data)
+        self._journal.append(event)
+        self._apply(event)
+        if self.watcher:
+            self.watcher(self, event)
+
+    def asked(self, query: Query) -> None:
+        self.record("query", **asdict(query))
+
+    def told(self, candidate: Candidate) -> None:
+        evaluation = candidate.evaluation
+        self.record(
+            "candidate",
+            id=candidate.id,
+            genome=candidate.genome,
+            identity=candidate.identity,
+            duplicate=candidate.duplicate,
+            cost=candidate.cost,
+            utility=evaluation.utility if evaluation.utility > FAILED else None,
+            behaviour=evaluation.behaviour,
+            error=evaluation.error,
+            partial=evaluation.partial,
+        )
+
+    def sent(self, key: str, reserved: Cost) -> None:
+        self.record("sent", key=key, tokens=reserved.tokens, dollars=reserved.dollars)
+
+    def released(self, key: str) -> None:
+        self.record("released", key=key)
+
+    def answered(self, key: str, answer: dict[str, Any]) -> None:
+        self.record("answer", key=key, **answer)
+
+    def _apply(self, event: Event) -> None:
+        data = event.data
+        match event.kind:
+            case "open":
+                self.opening, self.ending = data, {}
+            case "registration":
+                self.registration = data
+            case "query":
+                self.pending[data["id"]] = replace(Query(**data), parents=tuple(data["parents"]))
+            case "sent":
+                self._lost = self._lost.plus(self._unanswered.get(data["key"], NOTHING))
+                self._unanswered[data["key"]] = Cost(data["tokens"], data["dollars"])
+            case "released":
+                del self._unanswered[data["key"]]
+            case "answer":
+                self._add_answer(data)
+            case "candidate":
+                self._add_candidate(data)
+            case "verdict":
+                self.verdict = Verdict(**data)
+            case "standing":
+                self.standings[data["role"]] = data
+            case "end":
+                self.ending = data
+
+    def _add_answer(self, data: dict[str, Any]) -> None:
+        self._unanswered.pop(data["key"], None)
+        self.answers[data["key"]] = data
+        self.usage["prompt_tokens"] += data["prompt_tokens"]
+        self.usage["completion_tokens"] += data["completion_tokens"]
+        if data.get("purpose") == "race":
+            self.usage["item_scores"] += len(data["log_probs"])
+        if data["dollars"] is not None:
+            self.dollars = (self.dollars or 0) + data["dollars"]
+
+    def _add_candidate(self, data: dict[str, Any]) -> None:
+        query = self.pending.pop(data["id"], START)
+        self.answers.pop(f"query {query.id}", None)  # only the journal needs it now
+        utility = FAILED if data["utility"] is None else data["utility"]
+        evaluation = Evaluation(utility, tuple(data["behaviour"]), data["error"], data["partial"])
+        candidate = self.candidates[query.id] = Candidate(
+            query, data["genome"], evaluation, data["identity"], data["duplicate"], data["cost"]
+        )
+        if candidate.viable and (self.leader is None or utility > self.leader.utility):
+            self.leader = candidate
+            self.standings.pop("best", None)

@@ -1,0 +1,137 @@
+"""result.json. Scores here are in the task's own direction."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from evosearch.runs.history import History
+from evosearch.search.candidate import START, Candidate, Family
+from evosearch.search.pool import Pool
+from evosearch.task import Task
+
+Outcome = Literal["searched", "refused", "stopped", "passed"]
+
+
+class Screen(BaseModel):
+    r_screen: float | None = None
+    interval: tuple[float, float] | None = None
+    floor: float | None = None
+    cheap: float | None = None
+    frontier: float | None = None
+    forced: bool
+    threshold: float
+    baselines: dict[str, float | None] = {}
+    registration: str | None
+
+
+class Standing(BaseModel):
+    score: float | None = None
+    test_score: float | None = None
+
+
+class Best(Standing):
+    path: str | None = None  # inside the run's folder
+    query: int | None = None
+
+
+class PoolSize(BaseModel):
+    size: int
+    peak: int
+
+
+class Spent(BaseModel):
+    queries: int
+    evaluations: int
+    duplicates: int
+    failures: int
+    item_scores: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    unconfirmed_tokens: int
+    dollars: float | None
+    seconds: float
+    by_operator: dict[str, int]
+    by_policy: dict[str, dict[str, int]]
+
+
+class Result(BaseModel):
+    verdict: Outcome
+    reason: str | None  # what cut the run short
+    screen: Screen
+    start: Standing
+    best: Best
+    pool: PoolSize
+    spent: Spent
+    folder: Path = Field(exclude=True)
+
+
+def winner(history: History) -> Candidate | None:
+    if best := history.standings.get("best"):
+        return history.candidates[best["id"]]
+    return history.leader or history.candidates.get(START.id)
+
+
+def result_of(history: History, task: Task, folder: Path, path: str | None) -> Result:
+    def score(utility: float | None) -> float | None:
+        return None if utility is None else task.sign * utility + 0.0  # never -0.0
+
+    def standing(role: str, candidate: Candidate | None) -> dict[str, float | None]:
+        final = history.standings.get(role, {"utility": candidate and candidate.utility})
+        return {"score": score(final["utility"]), "test_score": score(final.get("test_utility"))}
+
+    screen = Screen(
+        forced=history.opening["force"],
+        threshold=task.screen.threshold,
+        registration=history.registration.get("hash"),
+    )
+    if verdict := history.verdict:
+        screen.r_screen, screen.interval = verdict.r_screen, verdict.interval
+        screen.floor, screen.cheap = score(verdict.floor), score(verdict.cheap)
+        screen.frontier = score(verdict.frontier)
+        screen.baselines = {name: score(best) for name, best in verdict.baselines.items()}
+    best = winner(history)
+    return Result(
+        verdict=history.ending["verdict"],
+        reason=history.ending["reason"],
+        screen=screen,
+        start=Standing(**standing("start", history.candidates.get(START.id))),
+        best=Best(path=path, query=best.id if best else None).model_copy(
+            update=standing("best", best)
+        ),
+        pool=PoolSize(size=task.pool.size, peak=_peak(history, task.pool.size)),
+        spent=_spent(history),
+        folder=folder,
+    )
+
+
+def _peak(history: History, size: int) -> int:
+    """A pool never shrinks, so replaying it until it is full finds its peak."""
+    pool = Pool(size)
+    for candidate in history.candidates.values():
+        if len(pool.members) == size:
+            break
+        pool.add(candidate)
+    return len(pool.members)
+
+
+def _spent(history: History) -> Spent:
+    queries = history.queries
+    children = [candidate for candidate in history.candidates.values() if candidate.id != START.id]
+    families = Counter(query.family for query in queries)
+    by_policy: dict[str, dict[str, int]] = {}
+    for (policy, operator), count in Counter((q.policy, q.operator) for q in queries).items():
+        by_policy.setdefault(policy, {})[operator] = count
+    return Spent(
+        queries=len(queries),
+        evaluations=sum(c.genome is not None and not c.duplicate for c in children),
+        duplicates=sum(c.duplicate for c in children),
+        failures=sum(bool(c.evaluation.error) and not c.duplicate for c in children),
+        unconfirmed_tokens=int(history.unconfirmed.tokens),
+        dollars=history.dollars,
+        seconds=round(history.seconds, 2),
+        by_operator={family.value: families[family] for family in Family},
+        by_policy=by_policy,
+        **history.usage,
+    )

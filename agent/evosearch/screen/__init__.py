@@ -1,0 +1,1 @@
+"""The cheap-baseline screen of arXiv 2606.29119."""

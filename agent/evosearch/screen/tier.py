@@ -1,0 +1,86 @@
+"""Runs the cheap tier on the search's own loop, and judges it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+from evosearch.errors import TaskError
+from evosearch.screen.frontier import headroom
+from evosearch.screen.gate import Verdict
+from evosearch.search.candidate import Candidate
+from evosearch.search.loop import Loop
+from evosearch.search.policies import Sampling
+from evosearch.search.problem import Baselines, champion
+from evosearch.task import Task
+
+SINGLE_SHOT = "single-shot"
+MEASURED_FACTOR = 10  # the paper's frontier gets ten times the screen's queries
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The screen's terms, fixed before its first query."""
+
+    queries: int
+    budget: int
+    threshold: float
+    measured: int  # queries for measuring the frontier; 0 to project it
+    known_best: float | None  # as a utility
+
+    @classmethod
+    def of(cls, task: Task, baselines: Baselines) -> "Plan":
+        screen, budget = task.screen, task.budget.queries
+        wanted = max(budget // 10, baselines.least_queries)
+        queries = screen.queries or min(wanted, max(budget // 2, 1))
+        measured = 0
+        if screen.frontier == "measured":
+            share = 1 + 2 * MEASURED_FACTOR  # the screen, the frontier, and a search as large
+            queries = screen.queries or max(budget // share, baselines.least_queries)
+            measured = MEASURED_FACTOR * queries
+            if budget < share * queries:
+                raise TaskError(
+                    f"frontier: measured with a screen of {queries} queries needs "
+                    f"budget.queries of {share * queries}, not {budget}"
+                )
+        known_best = None if screen.known_best is None else task.sign * screen.known_best
+        return cls(queries, budget, screen.threshold, measured, known_best)
+
+
+async def run_screen(loop: Loop, plan: Plan) -> Verdict:
+    problem, baselines = loop.problem, loop.problem.baselines
+
+    def made_by(*policies: str) -> list[Candidate]:
+        return [c for c in loop.log.candidates.values() if c.query.policy in policies]
+
+    start = await loop.start()
+    shots = baselines.single_shots(plan.queries)
+    await loop.run([(Sampling(SINGLE_SHOT, baselines.sampler), shots)])
+    seeds = [start, *made_by(SINGLE_SHOT)]
+    climbers = baselines.climbers(seeds, plan.queries - shots)
+    await loop.run(climbers)
+
+    names = [policy.name for policy, _ in climbers]
+    tier = [*seeds, *made_by(*names)]
+    best, cheap = await champion(problem, tier)
+    floor = start.utility if baselines.floor is None else baselines.floor
+    if plan.measured:
+        measurer = baselines.measurer(tier, plan.measured)
+        await loop.run([(measurer, plan.measured)])
+        _, reached = await champion(problem, tier + made_by(measurer.name), best)
+        ends = [reached] * 3
+    else:
+        samples = [max(shot.utility, floor) for shot in seeds[1:]]
+        climbs = [_curve(max(samples), made_by(name)) for name in names]
+        ends = [cheap + room for room in headroom(samples, climbs, plan.budget, loop.seed)]
+    known = cheap if plan.known_best is None else max(cheap, plan.known_best)
+    frontier, low, high = (max(min(end, baselines.ceiling), known) for end in ends)
+    bests = {
+        name: max((c.utility for c in made_by(name) if c.viable), default=None)
+        for name in (SINGLE_SHOT, *names)
+    }
+    return Verdict(floor, cheap, frontier, (low, high), plan.threshold, best.id, bests)
+
+
+def _curve(origin: float, candidates: Sequence[Candidate]) -> list[float]:
+    utilities = (c.utility if c.viable else origin for c in candidates)
+    return list(accumulate(utilities, max, initial=origin))

@@ -1,0 +1,73 @@
+"""The budget. Money and tokens are reserved before they are spent, so no cap is ever passed."""
+
+import asyncio
+import math
+from typing import NamedTuple
+
+
+class Exhausted(Exception):
+    """The budget allows no more. The message says which limit was reached."""
+
+
+class Cost(NamedTuple):
+    tokens: float = 0
+    dollars: float = 0
+    seconds: float = 0
+
+    def plus(self, other: "Cost", times: float = 1) -> "Cost":
+        return Cost(*(mine + times * theirs for mine, theirs in zip(self, other, strict=True)))
+
+
+NOTHING = Cost()
+UNLIMITED = Cost(math.inf, math.inf, math.inf)
+
+
+class Budget:
+    def __init__(
+        self, queries: int, cap: Cost = UNLIMITED, spent: Cost = NOTHING, target: float = math.inf
+    ) -> None:
+        self.queries = queries
+        self.cap = cap
+        self.target = target  # a utility that is good enough
+        self.set_aside = NOTHING  # kept for scoring the winner once the search is over
+        self._committed = spent
+        self._open = 0
+        self._settled = asyncio.Event()
+
+    @property
+    def left(self) -> Cost:
+        return self.cap.plus(self._committed, -1).plus(self.set_aside, -1)
+
+    async def reserve(self, fixed: Cost, unit: Cost, least: int, most: int) -> int:
+        """Reserve `fixed` and `most` units, waiting while open reservations may free enough.
+
+        With none open, as few as `least` units will do. Returns how many were reserved.
+        """
+        while True:
+            units, limit = self._affordable(fixed, unit)
+            if units >= (most if self._open else least):
+                granted = int(min(units, most))
+                self._committed = self._committed.plus(fixed).plus(unit, granted)
+                self._open += 1
+                return granted
+            if not self._open:
+                needed = getattr(fixed.plus(unit, least), limit)
+                raise Exhausted(
+                    f"budget.{limit} is used up: the next request needs up to {needed:g}, "
+                    f"and {max(getattr(self.left, limit), 0):g} are left for it"
+                )
+            self._settled.clear()
+            await self._settled.wait()
+
+    def settle(self, reserved: Cost, actual: Cost) -> None:
+        self._committed = self._committed.plus(reserved, -1).plus(actual)
+        self._open -= 1
+        self._settled.set()
+
+    def _affordable(self, fixed: Cost, unit: Cost) -> tuple[float, str]:
+        """How many units fit beside `fixed`, and which cap decides that."""
+        rooms = self.left.plus(fixed, -1)
+        return min(
+            (room / price if price else math.copysign(math.inf, room), name)
+            for name, room, price in zip(("tokens", "dollars"), rooms, unit, strict=False)
+        )

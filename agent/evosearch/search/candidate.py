@@ -1,0 +1,78 @@
+"""What a query asks for and what comes of it."""
+
+import heapq
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+FAILED = float("-inf")
+
+
+class Family(StrEnum):
+    GENERATION = "generation"
+    MUTATION = "mutation"
+    RECOMBINATION = "recombination"
+
+    @classmethod
+    def of(cls, arity: int) -> "Family":
+        return (cls.GENERATION, cls.MUTATION, cls.RECOMBINATION)[min(arity, 2)]
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    """One proposal, asked for by a policy. Its seed decides whatever in it is random."""
+
+    id: int
+    policy: str
+    operator: str
+    parents: tuple[int, ...] = ()
+    seed: int = 0
+
+    @property
+    def family(self) -> Family:
+        return Family.of(len(self.parents))
+
+
+START = Query(0, policy="start", operator="start")  # scoring the start costs no query
+
+
+@dataclass(frozen=True, slots=True)
+class Evaluation:
+    """`utility` is the paper's U: higher is better, whatever the task's direction."""
+
+    utility: float = FAILED
+    behaviour: tuple[float, ...] = ()  # one value for each instance scored
+    error: str | None = None
+    partial: bool = False  # a step towards a candidate, which cannot win as it is
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    query: Query
+    genome: Any  # JSON data; None when the query produced nothing
+    evaluation: Evaluation
+    identity: str | None = None  # equal for genomes that need only one evaluation
+    duplicate: bool = False
+    cost: float = 0
+
+    @property
+    def id(self) -> int:
+        return self.query.id
+
+    @property
+    def utility(self) -> float:
+        return self.evaluation.utility
+
+    @property
+    def viable(self) -> bool:
+        return self.utility > FAILED and not self.evaluation.partial
+
+
+def fittest(candidates: Iterable[Candidate], count: int) -> list[Candidate]:
+    """The best distinct candidates, best first. Among equals the earliest leads."""
+    distinct: dict[str | None, Candidate] = {}
+    for candidate in candidates:
+        if candidate.utility > FAILED:
+            distinct.setdefault(candidate.identity, candidate)
+    return heapq.nlargest(count, distinct.values(), key=lambda candidate: candidate.utility)

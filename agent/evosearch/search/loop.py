@@ -1,0 +1,153 @@
+"""The one loop on which every policy runs."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Mapping
+from random import Random
+from typing import Protocol
+
+from evosearch.errors import RunError
+from evosearch.search.budget import Budget, Exhausted
+from evosearch.search.candidate import START, Candidate, Evaluation, Query
+from evosearch.search.operator import Operator, Proposal
+from evosearch.search.policies import Policy
+from evosearch.search.problem import Problem, Quotas
+
+MAX_EMPTY_AT_FIRST = 10  # replies without a candidate, before any that had one
+MAX_FAILURES_IN_A_ROW = 50
+
+
+class Log(Protocol):
+    """The loop's view of the journal."""
+
+    candidates: dict[int, Candidate]  # in the order told
+    pending: dict[int, Query]
+    leader: Candidate | None
+
+    def asked(self, query: Query) -> None: ...
+
+    def told(self, candidate: Candidate) -> None: ...
+
+
+class Loop:
+    def __init__(
+        self, problem: Problem, budget: Budget, log: Log, concurrency: int, seed: int
+    ) -> None:
+        self.problem = problem
+        self.budget = budget
+        self.log = log
+        self.seed = seed
+        self._concurrency = concurrency
+        self._known = {c.identity: c.evaluation for c in log.candidates.values()}
+        self._evaluating: dict[str, asyncio.Future[Evaluation]] = {}
+        self._in_flight: dict[int, asyncio.Task[None]] = {}
+        self._proposing: set[int] = set()
+        self._progress = asyncio.Event()
+        self._failure: Exception | None = None
+        self._failures_in_a_row = 0
+        self._empty_at_first: int | None = 0
+
+    async def start(self) -> Candidate:
+        """The starting candidate. Scoring it is not a query."""
+        if START.id not in self.log.candidates:
+            self.log.told(await self._assess(START, Proposal(self.problem.start)))
+        return self.log.candidates[START.id]
+
+    async def run(self, quotas: Quotas) -> None:
+        """Run policies until each has had its queries, counting those already in the log."""
+        policies = {policy.name: policy for policy, _ in quotas}
+        left = Counter({policy.name: queries for policy, queries in quotas})
+        for candidate in self.log.candidates.values():
+            if policy := policies.get(candidate.query.policy):
+                policy.tell(candidate)
+                left[policy.name] -= 1
+        unanswered = [query for query in self.log.pending.values() if query.policy in policies]
+        left.subtract(query.policy for query in unanswered)
+        operators = {op.name: op for op in self.problem.repertoire}
+        try:
+            while True:
+                while self._has_room():
+                    query = unanswered.pop(0) if unanswered else self._ask(policies, left)
+                    if query is None:
+                        break
+                    self._launch(query, operators[query.operator], policies[query.policy])
+                if not self._in_flight:
+                    break
+                self._progress.clear()
+                await self._progress.wait()
+        finally:
+            for task in self._in_flight.values():
+                task.cancel()
+            await asyncio.gather(*self._in_flight.values(), return_exceptions=True)
+        if self._failure:
+            raise self._failure
+
+    def _has_room(self) -> bool:
+        # Evaluations overlap with requests, but at concurrency 1 nothing does, so runs repeat.
+        return (
+            self._failure is None
+            and len(self._proposing) < self._concurrency
+            and len(self._in_flight) < 2 * self._concurrency - 1
+        )
+
+    def _ask(self, policies: Mapping[str, Policy], left: Counter[str]) -> Query | None:
+        number = len(self.log.candidates) + len(self.log.pending)
+        if number > self.budget.queries:
+            return None
+        if self.log.leader and self.log.leader.utility >= self.budget.target:
+            self._failure = Exhausted("budget.target is reached")
+            return None
+        for name, _ in (+left).most_common():
+            rng = Random(f"{self.seed}/{number}")
+            pending = [query for query in self.log.pending.values() if query.policy == name]
+            if move := policies[name].ask(pending, rng):
+                parents = tuple(parent.id for parent in move.parents)
+                query = Query(number, name, move.operator.name, parents, rng.getrandbits(31))
+                self.log.asked(query)
+                left[name] -= 1
+                return query
+        return None
+
+    def _launch(self, query: Query, operator: Operator, policy: Policy) -> None:
+        self._proposing.add(query.id)
+        self._in_flight[query.id] = asyncio.create_task(self._answer(query, operator, policy))
+
+    async def _answer(self, query: Query, operator: Operator, policy: Policy) -> None:
+        try:
+            parents = [self.log.candidates[parent] for parent in query.parents]
+            proposal = await operator.propose(query, parents)
+            self._proposing.remove(query.id)
+            self._progress.set()
+            candidate = await self._assess(query, proposal)
+            self.log.told(candidate)
+            policy.tell(candidate)
+            self._stop_if_futile(candidate)
+        except Exception as failure:
+            self._failure = self._failure or failure
+        finally:
+            self._proposing.discard(query.id)
+            del self._in_flight[query.id]
+            self._progress.set()
+
+    async def _assess(self, query: Query, proposal: Proposal) -> Candidate:
+        if proposal.genome is None:
+            return Candidate(query, None, Evaluation(error=proposal.error), cost=proposal.cost)
+        identity = self.problem.identity(proposal.genome)
+        duplicate = identity in self._known or identity in self._evaluating
+        if not duplicate:
+            work = self.problem.evaluate(proposal.genome)
+            self._evaluating[identity] = asyncio.ensure_future(work)
+        if identity not in self._known:
+            self._known[identity] = await self._evaluating[identity]
+            self._evaluating.pop(identity, None)
+        evaluation = self._known[identity]
+        return Candidate(query, proposal.genome, evaluation, identity, duplicate, proposal.cost)
+
+    def _stop_if_futile(self, candidate: Candidate) -> None:
+        error = candidate.evaluation.error
+        self._failures_in_a_row = self._failures_in_a_row + 1 if error else 0
+        if candidate.cost and self._empty_at_first is not None:
+            self._empty_at_first = self._empty_at_first + 1 if candidate.genome is None else None
+        count = self._failures_in_a_row
+        if self._empty_at_first == MAX_EMPTY_AT_FIRST or count == MAX_FAILURES_IN_A_ROW:
+            raise RunError(f"{count} replies in a row were unusable. The last: {error}")

@@ -1,0 +1,250 @@
+"""What a task file can say."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+
+def _resolve(path: Path, info: ValidationInfo) -> Path:
+    """Against the task file, or against the working directory if it came from `--set`."""
+    folder = info.context.folder_of(info.field_name, path) if info.context else Path.cwd()
+    return Path(folder, path.expanduser()).resolve()
+
+
+def _existing(path: Path) -> Path:
+    if not path.exists():
+        raise ValueError(f"no such file: {path}")
+    return path
+
+
+def _file(path: Path) -> Path:
+    if path.is_dir():
+        raise ValueError(f"{path} is a folder, not a file")
+    return path
+
+
+def _local_if_present(name: str, info: ValidationInfo) -> str:
+    """A name is a hub id unless there is such a file or folder."""
+    path = _resolve(Path(name), info)
+    return str(path) if path.exists() else name
+
+
+def _whole(value: object) -> object:
+    """People write a million as 1e6."""
+    return (
+        float(value) if isinstance(value, str) and re.fullmatch(r"[\d.]+e\+?\d", value) else value
+    )
+
+
+def _as_list(value: object) -> object:
+    return value if isinstance(value, list) else [value]
+
+
+ExistingPath = Annotated[Path, AfterValidator(_resolve), AfterValidator(_existing)]
+File = Annotated[ExistingPath, AfterValidator(_file)]
+Paths = Annotated[list[ExistingPath], BeforeValidator(_as_list)]
+Names = Annotated[list[str], BeforeValidator(_as_list)]
+Count = Annotated[int, BeforeValidator(_whole), Field(gt=0)]
+Size = Annotated[ByteSize, Field(gt=0)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+
+class Price(Settings):
+    """Dollars for a million tokens."""
+
+    prompt: NonNegativeFloat
+    completion: NonNegativeFloat
+
+
+class ModelSettings(Settings):
+    base_url: str | None = None
+    backend: Literal["auto", "openai", "transformers"] = "auto"
+    name: str = Field(min_length=1)
+    api_key_env: str | None = Field(default=None, pattern=r"^[A-Za-z_]\w*$")
+    temperature: NonNegativeFloat = 0.8
+    max_tokens: Count | None = None
+    begin_reply: bool = True
+    price: Price | None = None
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    extra_body: dict[str, Any] = {}
+    timeout: PositiveFloat = 600
+    patience: NonNegativeFloat = 60
+
+    @property
+    def served(self) -> bool:
+        return self.backend == "openai" or self.base_url is not None
+
+    @field_validator("name")
+    @classmethod
+    def _local_model(cls, name: str, info: ValidationInfo) -> str:
+        served = info.data.get("base_url") or info.data.get("backend") == "openai"
+        return name if served else _local_if_present(name, info)
+
+    @field_validator("base_url")
+    @classmethod
+    def _http(cls, url: str | None) -> str | None:
+        if url is not None:
+            parts = urlsplit(url)
+            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+                raise ValueError("give a URL such as http://127.0.0.1:8000/v1")
+            if parts.password or parts.query:
+                raise ValueError("runs record the URL, so pass credentials with api_key_env")
+        return url
+
+    @model_validator(mode="after")
+    def _suit_the_backend(self) -> Self:
+        if self.backend == "transformers" and self.base_url:
+            raise ValueError("backend: transformers takes no base_url")
+        if self.served and self.dtype != "auto":
+            raise ValueError("dtype is for the embedded model; a server chooses its own")
+        if not self.served and (self.api_key_env or self.extra_body):
+            raise ValueError("api_key_env and extra_body need a base_url, or backend: openai")
+        return self
+
+
+class BudgetSettings(Settings):
+    queries: Count = Field(default=200, le=1_000_000)
+    tokens: Count | None = None
+    dollars: PositiveFloat | None = None
+    seconds: PositiveFloat | None = None
+    target: float | None = None
+
+
+class PoolSettings(Settings):
+    size: int = Field(default=16, ge=1, le=1024)
+
+
+class Split(Settings):
+    generation: NonNegativeFloat = 0
+    mutation: NonNegativeFloat = 0
+    recombination: NonNegativeFloat = 0
+
+    @model_validator(mode="after")
+    def _not_empty(self) -> Self:
+        if not (self.generation or self.mutation or self.recombination):
+            raise ValueError("give at least one operator a share")
+        return self
+
+
+class AllocatorSettings(Settings):
+    split: Split | None = None
+    min_share: float = Field(default=0.1, gt=0, le=1 / 3)
+
+
+class ScreenSettings(Settings):
+    threshold: float = Field(default=0.9, gt=0, le=1)
+    queries: Count | None = None
+    frontier: Literal["projected", "measured"] = "projected"
+    known_best: float | None = None
+
+
+class SandboxSettings(Settings):
+    timeout: float = Field(default=10, gt=0, le=86_400)
+    memory: Size = ByteSize(2 * 10**9)
+    disk: Size = ByteSize(10**9)
+    processes: Count = 64
+
+
+class DataSettings(Settings):
+    path: Annotated[str, AfterValidator(_local_if_present)]
+    input: Names = Field(default=["text"], min_length=1)
+    label: str = "label"
+    split: str = "train"
+    search: int = Field(default=128, ge=8)
+    validation: Count = 200
+    test: Count = 400
+
+
+class TaskBase(Settings):
+    goal: str = Field(min_length=1)
+    model: ModelSettings
+    budget: BudgetSettings = BudgetSettings()
+    pool: PoolSettings = PoolSettings()
+    allocator: AllocatorSettings = AllocatorSettings()
+    screen: ScreenSettings = ScreenSettings()
+    concurrency: int = Field(default=16, ge=1, le=4096)
+    seed: int = Field(default=0, ge=0)
+
+    @property
+    def sign(self) -> int:
+        """Turns a score into a utility, and back."""
+        return 1
+
+    @property
+    def models(self) -> list[ModelSettings]:
+        return [self.model]
+
+    @model_validator(mode="after")
+    def _affordable(self) -> Self:
+        if self.budget.dollars and not all(model.price for model in self.models):
+            raise ValueError("budget.dollars needs each model's price: {prompt: _, completion: _}")
+        if (self.screen.queries or 0) > self.budget.queries:
+            raise ValueError("screen.queries is more than budget.queries, which includes it")
+        return self
+
+
+class OperatorPrompts(Settings):
+    generation: File | None = None
+    mutation: File | None = None
+    recombination: File | None = None
+
+
+class ProgramTask(TaskBase):
+    kind: Literal["program"]
+    program: File
+    evaluator: File
+    direction: Literal["maximize", "minimize"] = "maximize"
+    private: Paths = []
+    opening: str | None = None
+    prompts: OperatorPrompts = OperatorPrompts()
+    sandbox: SandboxSettings = SandboxSettings()
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.direction == "maximize" else -1
+
+
+class ExemplarPrompts(OperatorPrompts):
+    few_shot: File | None = None
+
+
+class ExemplarTask(TaskBase):
+    kind: Literal["exemplars"]
+    data: DataSettings
+    shots: int = Field(default=8, ge=1, le=256)
+    candidates: int = Field(default=64, ge=2, le=10_000)
+    operator_model: ModelSettings | None = None
+    prompts: ExemplarPrompts = ExemplarPrompts()
+
+    @property
+    def models(self) -> list[ModelSettings]:
+        return [self.model, self.operator_model or self.model]
+
+    @model_validator(mode="after")
+    def _a_choice(self) -> Self:
+        if self.candidates <= self.shots:
+            raise ValueError("candidates must be more than shots")
+        return self
+
+
+Task = ProgramTask | ExemplarTask

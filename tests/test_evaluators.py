@@ -1,0 +1,176 @@
+"""Evaluators, through the processes that really run them."""
+
+import asyncio
+import textwrap
+
+import pytest
+
+from conftest import EVALUATOR
+from evosearch import TaskError
+from evosearch.bundled import bundled
+from evosearch.programs.problem import ProgramProblem
+from evosearch.search.candidate import START, Candidate
+from evosearch.taskfile import load_task
+
+WHOLE = """
+import runpy
+def evaluate(path):
+    return runpy.run_path(path)["value"]()
+"""
+
+
+def evaluate(task_file, *programs, overrides=(), test=False):
+    """The evaluation of each program, in turn."""
+
+    async def run():
+        task = load_task(task_file, overrides)
+        problem = ProgramProblem(task, task_file.parent, lambda settings: None)
+        try:
+            await problem.open()
+            if test:
+                return [await problem.test(Candidate(START, problem.start, None))]
+            return [await problem.evaluate(textwrap.dedent(program)) for program in programs]
+        finally:
+            problem.close()
+
+    return asyncio.run(run())
+
+
+def returning(expression, before=""):
+    body = textwrap.indent(textwrap.dedent(before), "    ")
+    return f"import os, sys, types, numpy as np\ndef value():\n{body}\n    return {expression}\n"
+
+
+@pytest.fixture
+def task(serve, program_task):
+    return lambda evaluator=WHOLE, **settings: program_task(
+        serve(None), evaluator=evaluator, **settings
+    )
+
+
+def test_only_finite_numbers_are_scores(task):
+    failures = [
+        "float('nan')",
+        "float('inf')",
+        "True",
+        "{}",
+        "{'timeout': True}",
+        "None",
+        "'3'",
+        "{'a': 1.0}",
+        "10**400",
+    ]
+    scores = [
+        "0.0",
+        "np.float32(0)",
+        "{'combined_score': 0, 'score': 9, 'x': object()}",
+        "types.SimpleNamespace(score=0)",
+        "types.SimpleNamespace(metrics={'combined_score': 0})",
+    ]
+    evaluations = evaluate(task(), *map(returning, failures + scores))
+    assert all(e.error and e.utility < -5 for e in evaluations[: len(failures)])
+    assert [e.utility for e in evaluations[len(failures) :]] == [0] * len(scores)
+
+
+def test_form_1_gives_a_score_for_each_instance(task):
+    [evaluation, broken] = evaluate(task(EVALUATOR), returning("2"), returning("1 / 0"))
+    assert (evaluation.utility, evaluation.behaviour) == (2, (2, 2))
+    assert broken.error == "ZeroDivisionError: division by zero (start.py, line 4)"
+
+
+@pytest.mark.parametrize(
+    ("deed", "reason"),
+    [
+        ("while True: pass", "ran over 1 s (sandbox.timeout)"),
+        ("bytearray(10**9)", "MemoryError"),
+        ("import ctypes; ctypes.string_at(0)", "Segmentation fault"),
+        ("os._exit(0)", "exited with code 0"),
+        ("sys.exit()", "SystemExit"),
+        ("input()", "EOFError"),
+        (
+            """print('x' * 20_000_000); print('{"output": 99}', flush=True); os._exit(0)""",
+            "after printing",
+        ),
+        ("open(os.environ['TMPDIR'] + '/f', 'wb').write(bytes(10**7))", "File too large"),
+    ],
+)
+def test_a_candidate_fails_alone(task, deed, reason):
+    limits = {"timeout": 1, "memory": "500MB", "disk": "1MB"}
+    failed, after = evaluate(task(sandbox=limits), returning("1", deed), returning("2"))
+    assert reason in failed.error
+    assert len(failed.error) < 1000
+    assert after.utility == 2
+
+
+def test_a_candidate_gets_a_clean_environment(task, monkeypatch):
+    monkeypatch.setenv("SOME_KEY", "sk-fake")
+    assert evaluate(task(), returning("int('sk-fake' in str(os.environ))"))[0].utility == 0
+
+
+def test_the_evaluator_finds_its_helpers_and_data_from_anywhere(task, home):
+    (home / "data").mkdir()
+    (home / "data" / "a.csv").write_text("40")
+    (home / "helper.py").write_text("TWO = 2")
+    evaluator = (
+        "import helper\ndef evaluate(path):\n    return helper.TWO + int(open('data/a.csv').read())"
+    )
+    assert evaluate(task(evaluator), "")[0].utility == 42
+
+
+@pytest.mark.parametrize(
+    ("evaluator", "message"),
+    [
+        ("x = 1", "must define evaluate"),
+        ("import nonesuch", r"No module named 'nonesuch' \(evaluator.py, line 1\)"),
+        ("import os; os._exit(3)", "died while loading"),
+        (
+            "def evaluate(path): return open('gone.csv')",
+            "starting program .* fails: FileNotFoundError",
+        ),
+    ],
+)
+def test_a_broken_evaluator_fails_at_the_start(task, evaluator, message):
+    with pytest.raises(TaskError, match=message):
+        evaluate(task(evaluator))
+
+
+def test_answers_and_future_inputs_never_enter_the_candidates_process(task):
+    evaluator = """
+    def instances(split):
+        import os
+        return [{"stream": ["first", "next-" + os.urandom(8).hex()], "private": "answer-" + os.urandom(8).hex()}]
+    def run(program, instance):
+        return lambda item: program.value()
+    def score(instance, outputs):
+        return len(outputs[0]) if outputs[0] else -len(outputs[1] or [])
+    """
+    search = """
+    import gc, re
+    holders = [o for o in gc.get_objects() if type(o) in (dict, list, tuple)]
+    holders += [sys._getframe(n).f_locals for n in (1, 2)]
+    texts = {s for holder in holders for s in gc.get_referents(holder) if type(s) is str}
+    """
+    found = "[s for s in texts if re.fullmatch('(answer|next)-[0-9a-f]{16}', s)]"
+    # Nothing at the first step; at the second, only the input that it was then given.
+    assert evaluate(task(evaluator), returning(found, search))[0].utility == -1
+
+
+@pytest.mark.parametrize("name", ["bin_packing", "symbolic_regression", "tsp"])
+def test_bundled_starts_have_a_held_out_score(name):
+    [evaluation] = evaluate(bundled("tasks") / name / "task.yaml", test=True)
+    assert evaluation.error is None
+    assert len(set(evaluation.behaviour)) > 5
+
+
+def test_known_good_programs_beat_the_bundled_starts():
+    good = {
+        "bin_packing": "def priority(item, bins):\n    return -bins",
+        "tsp": "def cost(distance, to_start, to_rest, left):\n    return distance - to_rest / 2",
+        "symbolic_regression": "import numpy as np\ndef terms(x, y, z):\n    return [x, y, x * y]",
+    }
+    for name, program in good.items():
+        folder = bundled("tasks") / name
+        start, better = evaluate(
+            folder / "task.yaml", (folder / "start.py").read_text() + "\n", program
+        )
+        assert better.utility > start.utility, name

@@ -1,0 +1,125 @@
+"""The packed fast path against plain transformers, in float32, on random weights."""
+
+from random import Random
+
+import pytest
+import torch
+import transformers
+
+from evosearch import TaskError
+from evosearch.models.base import Request
+from evosearch.models.decoding import Decoder, Decoding
+from evosearch.models.labels import LabelTree
+from evosearch.models.packed import PackedModel
+from evosearch.models.scoring import score_labels
+
+SHAPE = {
+    "vocab_size": 99,
+    "hidden_size": 32,
+    "intermediate_size": 48,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "initializer_range": 0.3,
+    "eos_token_id": 0,
+}
+ARCHITECTURES = {
+    "llama": {},
+    "qwen2": {},
+    "qwen3": {"head_dim": 8},
+    "mistral": {"sliding_window": 20},
+}
+
+
+def build(architecture, **options):
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(architecture, **SHAPE | options)
+    return transformers.AutoModelForCausalLM.from_config(config, dtype="float32").eval()
+
+
+@pytest.fixture(params=ARCHITECTURES)
+def models(request):
+    plain, packed = (build(request.param, **ARCHITECTURES[request.param]) for _ in range(2))
+    return plain, PackedModel(packed)
+
+
+@torch.no_grad()
+def whole_prompt_log_prob(model, prompt, label, labels):
+    logits = model(torch.tensor([prompt + label])).logits[0, len(prompt) - 1 :]
+    total = 0
+    for depth, token in enumerate(label):
+        allowed = sorted({other[depth] for other in labels if other[:depth] == label[:depth]})
+        total += logits[depth, allowed].log_softmax(0)[allowed.index(token)].item()
+    return total
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [[[7], [8, 3], [9]], [[7, 1], [7, 2, 4], [7, 2, 5], [8]], [[7, 1], [7, 2]]],
+    ids=["distinct", "branching", "one first token"],
+)
+def test_scores_agree_with_whole_prompts(models, labels):
+    plain, packed = models
+    rng = Random(0)
+    tree = LabelTree([], *labels)
+    prefix = rng.choices(range(99), k=40)
+    for items, kept in [(70, 40), (5, 40), (1, 40), (4, 25), (3, 0)]:  # reusing less and less
+        prefix = prefix[:kept] + rng.choices(range(99), k=40 - kept)
+        prompts = [prefix + rng.choices(range(99), k=rng.randint(1, 40)) for _ in range(items)]
+        scored = score_labels(packed, prompts, tree)
+        for prompt, row in list(zip(prompts, scored, strict=True))[::3]:
+            expected = [whole_prompt_log_prob(plain, prompt, label, labels) for label in labels]
+            assert row == pytest.approx(expected, abs=2e-4)
+
+
+def test_a_prefix_is_computed_once():
+    packed, read = PackedModel(build("llama")), []
+    packed.model.get_input_embeddings().register_forward_hook(
+        lambda _, i, o: read.append(o.shape[1])
+    )
+    for first in (1, 11):
+        prompts = [[50] * 100 + [n, n, n] for n in range(first, first + 10)]
+        score_labels(packed, prompts, LabelTree([], [7], [8]))
+    assert read == [100 + 30, 30]
+
+
+class Numerals:
+    eos_token_id = 0
+
+    def decode(self, tokens, skip_special_tokens):
+        return "".join(f"{token} " for token in tokens if token)
+
+
+def decode(packed, requests, temperature):
+    decoder = Decoder(packed, Numerals(), temperature)
+    batch = [Decoding(request, prompt, request.max_tokens) for request, prompt in requests]
+    while unfinished := [decoding for decoding in batch if decoding.reply is None]:
+        decoder.step(unfinished)
+    return batch
+
+
+def test_batched_decoding_agrees_with_generate(models):
+    plain, packed = models
+    rng = Random(1)
+    shared = rng.choices(range(1, 99), k=30)
+    prompts = [shared[: 10 * n] + rng.choices(range(1, 99), k=n + 1) for n in (3, 0, 3, 2, 3)]
+    requests = [(Request("", 0, 5 + 3 * n), prompt) for n, prompt in enumerate(prompts * 2)]
+    for decoding in decode(packed, requests, temperature=0):
+        prompt = torch.tensor([decoding.prompt])
+        expected = plain.generate(prompt, max_new_tokens=decoding.max_tokens, do_sample=False)
+        assert decoding.prompt + decoding.written == expected[0].tolist()
+
+
+def test_sampling_obeys_seed_pattern_and_stop():
+    packed = PackedModel(build("llama"))
+    requests = [(Request("", seed, 20, "x ", pattern=r"([1-9] ){6}"), [4]) for seed in (1, 1, 2)]
+    one, same, other = (decoding.reply for decoding in decode(packed, requests, temperature=3))
+    assert one == same != other
+    assert (len(one.text), one.cut_off) == (14, False)
+    stopping = Request("", 1, 20, "x ", stop=(one.text[6:10],), pattern=r"([1-9] ){6}")
+    assert decode(packed, [(stopping, [4])], temperature=3)[0].reply.text == one.text[:6]
+
+
+def test_a_model_that_mixes_tokens_outside_attention_is_refused():
+    with pytest.raises(TaskError, match="cannot run lfm2"):
+        PackedModel(build("lfm2", layer_types=["conv", "full_attention"]))

@@ -1,0 +1,183 @@
+"""From replies to programs."""
+
+from pathlib import Path
+from random import Random
+
+import pytest
+
+from evosearch import TaskError
+from evosearch.models.base import Reply
+from evosearch.programs.edits import apply_edits
+from evosearch.programs.languages import Language
+from evosearch.programs.replies import Reader
+from evosearch.programs.source import Frame, read_program
+from evosearch.prompting import Unusable
+
+PYTHON = "LIMIT = 3\n# EVOLVE-BLOCK-START\ndef f(x):\n    return x\n# EVOLVE-BLOCK-END\nLAST = f(LIMIT)\n"
+C = "const int N = 3;\n// EVOLVE-BLOCK-START\nint f(int x) {\n  return x;\n}\n// EVOLVE-BLOCK-END\nint main() {\n  return f(N);\n}\n"
+CODE = "def f(x):\n    return x + 1"
+
+
+def read(text, start=PYTHON, name="a.py", cut_off=False):
+    return Reader(Frame.of(start), Language.of(Path(name)), start).read(Reply(0, 0, text, cut_off))
+
+
+def fenced(code, tag="python"):
+    return f"```{tag}\n{code}\n```\n"
+
+
+def edit(search, replacement):
+    return f"<<<<<<< SEARCH\n{search}\n=======\n{replacement}\n>>>>>>> REPLACE\n"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        fenced(CODE),
+        fenced(CODE).replace("\n", "\r\n"),
+        fenced(CODE, ""),
+        fenced(CODE, "Py"),
+        fenced("pip install x", "bash")
+        + fenced(CODE)
+        + "Use it:\n"
+        + fenced("print(f(1) + f(2) + f(3))"),
+        CODE,
+        f"Here it is:\n\n{CODE}\n\nThat adds one, as asked.",
+        f"```python\n{CODE}",
+        "1. Write:\n" + "".join(f"   {line}\n" for line in fenced(CODE).splitlines()),
+        f"{fenced('def f(x): return 9')}</think>\n{fenced(CODE)}",
+        f"<think>{fenced('def f(x): return 9')}</think>{fenced(CODE)}",
+        f"{fenced('def f(x): return 9')}Better:\n{fenced(CODE)}",
+        fenced(f"{CODE}\nresult = f(2)\nprint(result)"),
+        fenced(PYTHON.replace("return x", "return x + 1").replace("3", "99")),
+        fenced(f"LIMIT = 99\n{CODE}\nLAST = f(LIMIT)"),
+        fenced(f"{CODE}\nLIMIT = 2 * 50"),
+        edit("    return x   ", "    return x + 1"),
+        fenced(edit("    return x", "    return x + 1"), ""),
+    ],
+)
+def test_the_program_comes_out_and_frozen_code_stays(reply):
+    assert read(reply) == PYTHON.replace("return x", "return x + 1")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        'def f(x):\n    return "``` λ → ✓ </think>"',
+        'def f(x):\n    return """\n```\n{{ x }}\n```\n"""',
+    ],
+)
+@pytest.mark.parametrize("wrap", [fenced, str])
+def test_backticks_inside_a_string_are_code(code, wrap):
+    assert code in read(wrap(code))
+
+
+@pytest.mark.parametrize(
+    ("reply", "cut_off", "reason"),
+    [
+        ("Try sorting first.", False, "no code"),
+        ("Done", False, "no code"),
+        ("", False, "no code"),
+        (f"<think>{fenced(CODE)}", True, "unfinished"),
+        ("```python\ndef f(x):\n    x += 1\n    return x", True, "unfinished"),
+        (fenced("def g(x):\n    return 1"), False, "does not define f"),
+        (fenced("def f(x):\n    return ("), False, "not Python"),
+        (fenced("def f(x):\n    return " + "-" * 50_000 + "x"), False, "not Python"),
+        (fenced(CODE + "\n#" + "x" * 300_000), False, "program is over"),
+        ("```\n" * 300_000, False, "reply is over"),
+        (edit("LIMIT = 3", "LIMIT = 4"), False, "not in the code that may change"),
+        (edit("    return x", "    return 2") + edit("gone", "y"), False, "edit 2 is not in"),
+        (edit("    return x", "    return 2")[:-16], False, "incomplete"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_unusable_replies_say_why(reply, cut_off, reason):
+    with pytest.raises(Unusable, match=reason):
+        read(reply, cut_off=cut_off)
+
+
+def test_a_cut_off_reply_keeps_its_whole_function():
+    assert CODE in read(f"```python\n{CODE}\n\ndef test_f():\n    assert f(", cut_off=True)
+
+
+def test_helpers_and_their_constants_stay_and_imports_are_restored():
+    code = "A = 2\nB = A + 1\ndef g(x):\n    return math.sqrt(B)\ndef f(x):\n    return g(x)"
+    assert read(fenced(code), "import math\ndef f(x):\n    return x\n") == f"import math\n{code}\n"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        fenced("int f(int x) {\n  return 2;\n}", "c")
+        + fenced("int f(int x) {\n  return 7;\n}", "c++"),
+        fenced(C.replace("return x", "return 2").replace("3", "4"), "c"),
+        fenced(
+            "const int N = 4;\nint f(int x) {\n  return 2;\n}\nint main() {\n  return f(N);\n}", "c"
+        ),
+    ],
+)
+def test_c(reply):
+    assert read(reply, C, "a.c") == C.replace("return x", "return 2")
+
+
+def test_an_indented_block_and_crlf_frozen_bytes():
+    start = "def f(x):\r\n    # EVOLVE-BLOCK-START\r\n    y = x\r\n    # EVOLVE-BLOCK-END\r\n    return y\r\n"
+    expected = start.replace("y = x\r\n", "y = 1\n    y += x\n")
+    assert read(fenced("y = 1\ny += x"), start) == expected
+    assert read(fenced("def f(x):\n    y = 1\n    y += x\n    return y"), start) == expected
+
+
+@pytest.mark.parametrize(
+    "markers", [["START"], ["END"], ["END", "START"], ["START", "START", "END"]]
+)
+def test_unpaired_markers_fail_at_the_start(tmp_path, markers):
+    (tmp_path / "a.py").write_text("".join(f"# EVOLVE-BLOCK-{marker}\n" for marker in markers))
+    with pytest.raises(TaskError, match="markers are on line 1"):
+        read_program(tmp_path / "a.py")
+
+
+def test_an_ambiguous_edit_is_rejected_and_insertions_follow_each_other():
+    with pytest.raises(Unusable, match="more than once"):
+        apply_edits(edit("a", "b"), "a\na")
+    assert apply_edits(edit("a", "a\nb") + edit("b", "b\nc"), "a\nz") == "a\nb\nc\nz"
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_an_edit_changes_its_lines_and_no_others(seed):
+    rng = Random(seed)
+    lines = [f"{' ' * rng.randint(0, 4)}x = {n}{' ' * rng.randint(0, 2)}" for n in range(30)]
+    first = rng.randrange(30)
+    last = rng.randint(first + 1, 30)
+    new = [f"y = {n}" for n in range(rng.randint(1, 3))]
+    search = "\n".join(line.rstrip() + " " * rng.randint(0, 2) for line in lines[first:last])
+    edited = apply_edits(edit(search, "\n".join(new)), "\n".join(lines))
+    assert edited.split("\n") == lines[:first] + new + lines[last:]
+
+
+@pytest.mark.parametrize(("start", "name"), [(PYTHON, "a.py"), (C, "a.c")])
+def test_any_reply_is_unusable_or_leaves_the_frozen_parts_alone(start, name):
+    rng, frame, usable = Random(0), Frame.of(start), 0
+    parts = [
+        *start.splitlines(),
+        *edit("    return x", "    return 1").splitlines(),
+        CODE,
+        fenced(CODE),
+    ]
+    parts += ["```", "```python", "```c", "<think>", "</think>", '"""', "\0", "\r", "\f", "é", ""]
+    for _ in range(1500):
+        text = "\n".join(rng.choices(parts, k=rng.randint(0, 9)))
+        try:
+            program = read(text, start, name, cut_off=rng.random() < 0.2)
+        except Unusable:
+            continue
+        usable += 1
+        assert (Frame.of(program).head, Frame.of(program).tail) == (frame.head, frame.tail), text
+    assert usable > 100
+
+
+def test_identity_ignores_comments_and_spacing_only():
+    c = Language.of(Path("a.c")).canonical
+    assert c("int f() { return 1; } // a") == c("/* b */\nint f( ) {\n  return 1;\n}\n")
+    assert c('char *s = "a b";') != c('char *s = "a  b";')
+    assert c('char *s = " ";') != c('char *s = "  ";')
+    assert c("#define N 1\n") != c("#define N 2\n")

@@ -1,0 +1,107 @@
+"""The OpenAI-compatible back end, against a scripted server."""
+
+import asyncio
+import math
+
+import pytest
+
+import evosearch
+from evosearch.models.server import Server
+from evosearch.task import ModelSettings
+from scripted import Raw, completion, error, plateau
+
+
+def as_vllm(server, label_logits=True):
+    """Adds vLLM's routes, with a token for each character and a liking for low code points."""
+
+    def completions(body):
+        ids = body["logprob_token_ids"] if label_logits else [0]
+        top = {f"token_id:{token}": -token / 10 for token in ids}
+        choices = [
+            {"index": n, "logprobs": {"top_logprobs": [top]}} for n in range(len(body["prompt"]))
+        ]
+        return Raw(200, {"choices": choices, "usage": {"prompt_tokens": 7, "completion_tokens": 1}})
+
+    server.routes |= {
+        "/v1/models": lambda body: Raw(200, {"data": [{"id": "scripted", "owned_by": "vllm"}]}),
+        "/tokenize": lambda body: Raw(200, {"tokens": list(body["prompt"].encode())}),
+        "/v1/completions": completions,
+    }
+    return server
+
+
+def score(server, labels):
+    async def run():
+        model = Server(ModelSettings(name="scripted", base_url=server.url))
+        await model.open()
+        await model.learn_labels("Label:", labels)
+        scores = await model.score(["Label:"] * min(model.batch, 2))
+        await model.close()
+        return model.scoring, scores.log_probs[-1]
+
+    return asyncio.run(run())
+
+
+def test_vllm_scores_labels_that_share_tokens(serve):
+    method, log_probs = score(as_vllm(serve(None)), [" aa", " ab", " b"])
+    likelier = 1 / (1 + math.exp(-0.1))
+    assert method == "label log-probabilities"
+    assert list(map(math.exp, log_probs)) == pytest.approx(
+        [likelier**2, likelier * (1 - likelier), 1 - likelier]
+    )
+
+
+@pytest.mark.parametrize(
+    ("said", "chosen"),
+    [("Card arrival, not card.", 1), ("<think>cash?</think>**card**", 0), ("discarded", None)],
+)
+def test_without_label_logits_the_label_is_generated(serve, said, chosen):
+    server = as_vllm(serve(lambda body: said), label_logits=False)
+    method, log_probs = score(server, [" card", " card arrival", " cash"])
+    assert method == "generated labels"
+    assert [value == 0 for value in log_probs] == [index == chosen for index in range(3)]
+
+
+def test_vllm_continues_a_reply_that_we_begin(serve, program_task):
+    server = as_vllm(serve(lambda body: "\n    return 4"))
+    assert evosearch.search(program_task(server)).best.score == 4
+    body = server.requests[0]
+    assert body["messages"][1] == {"role": "assistant", "content": "```python\ndef value():"}
+    assert (body["continue_final_message"], body["add_generation_prompt"]) == (True, False)
+    assert "\n```" in body["stop"]
+
+
+def test_other_servers_get_only_standard_fields_and_a_seed_for_each_query(serve, program_task):
+    server = serve(plateau)
+    evosearch.search(program_task(server, model={"extra_body": {"top_k": 5}}))
+    fields = {"model", "messages", "max_tokens", "temperature", "seed", "top_k"}
+    assert all(set(body) == fields and body["top_k"] == 5 for body in server.requests)
+    assert len({body["seed"] for body in server.requests}) == len(server.requests)
+
+
+def test_a_model_that_vllm_does_not_serve_is_named(serve, program_task):
+    with pytest.raises(evosearch.TaskError, match="serves scripted, not other"):
+        evosearch.search(program_task(as_vllm(serve(plateau)), model={"name": "other"}))
+
+
+def test_rejected_fields_are_dropped_once_and_remembered(serve, program_task, caplog):
+    def fussy(body):
+        for field in ("max_tokens", "temperature", "seed"):
+            if field in body:
+                return error(400, f"Unsupported parameter: '{field}'.", param=field)
+        assert body["max_completion_tokens"]
+        return "def value():\n    return 1"
+
+    server = serve(fussy)
+    result = evosearch.search(program_task(server, concurrency=1))
+    assert len(server.requests) == result.spent.queries + 3
+    assert len(caplog.records) == 3
+
+
+@pytest.mark.parametrize(
+    "empty", [completion(None), Raw(200, {"choices": [], "usage": completion("").body["usage"]})]
+)
+def test_an_empty_reply_is_a_query_and_its_tokens_count(serve, program_task, empty):
+    result = evosearch.search(program_task(serve(lambda body: empty), budget={"queries": 4}))
+    assert (result.spent.queries, result.spent.failures, result.spent.evaluations) == (4, 4, 0)
+    assert result.spent.completion_tokens == 40
