@@ -112,10 +112,10 @@ def classifier(body):
     """Proposes at random, and labels an item better the more of its exemplars say `clear`."""
     prompt = prompt_of(body)
     if prompt.startswith("We are choosing"):
-        rng, options = Random(body["seed"]), len(re.findall(r"(?m)^\d+\. ", prompt))
+        rng, options = Random(body["seed"]), re.findall(r"(?m)^(\d+)\. ", prompt)
         if "Replace" in prompt:
-            return f"Replace {rng.randint(1, 4)} with {rng.randint(5, options)}."
-        return ", ".join(map(str, rng.sample(range(1, options + 1), 4)))
+            return f"Replace {rng.choice(options[:4])} with {rng.choice(options[4:])}."
+        return ", ".join(rng.sample(options, 4))
     *shots, item = re.findall(r"Text: (.*)", prompt)
     skill = 0.3 + 0.17 * sum("clear" in shot for shot in shots)
     right = Random(item).random() < skill

@@ -45,7 +45,7 @@ def load_splits(task: ExemplarTask) -> Splits:
         sizes = LEAST_ITEMS + (spare - 3 * LEAST_ITEMS) * sizes // sizes.sum()
     if spare < 3 * LEAST_ITEMS:
         raise TaskError(
-            f"{data.path} has {len(rows)} distinct rows; {task.candidates} candidates need at least "
+            f"{data.path} has {len(rows)} distinct rows; {task.candidates} candidates need "
             f"{task.candidates + 3 * LEAST_ITEMS}. Lower `candidates`"
         )
     rows = rows.sample(frac=1, random_state=np.random.default_rng(task.seed))

@@ -1,11 +1,18 @@
-"""Generation, mutation and recombination of exemplar sets, by a model that picks from a menu."""
+"""Generation, mutation and recombination of exemplar sets, by a model that picks from a menu.
+
+Small models mostly pick the first numbers. Each menu is therefore numbered so that this lazy
+answer is still a sound move: a random set, a random swap, or a crossover by position.
+"""
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from random import Random
+from typing import Any
 
 from evosearch.exemplars.data import Example
+from evosearch.exemplars.prompt import ExemplarSet
 from evosearch.models.base import Reply, Request, without_reasoning
 from evosearch.models.meter import Meter
 from evosearch.prompting import Question, Template, Unusable
@@ -13,7 +20,7 @@ from evosearch.search.candidate import Candidate, Family, Query
 from evosearch.task import ExemplarTask
 
 EXCERPT = 64  # characters of an exemplar; whole texts would cost more than scoring the set
-ALTERNATIVES = 4  # unused candidates offered to a mutation
+ALTERNATIVES = 6  # unused candidates offered to a mutation
 
 
 class ExemplarPrompts:
@@ -27,68 +34,56 @@ class ExemplarPrompts:
             self._prompt(family, menu, [(menu[:-1], 0.0)] * arity)
 
     def pose(self, meter: Meter, query: Query, parents: Sequence[Candidate]) -> Question:
-        menu = self._menu([parent.genome for parent in parents], Random(query.seed))
+        sets = [parent.genome for parent in parents]
+        menu = self._menu(sets, Random(query.seed))
         prompt = self._prompt(query.family, menu, [(p.genome, p.utility) for p in parents])
-        option = _one_of(len(menu))
+        request = Request(prompt, query.seed, meter.max_tokens(16 + 6 * self._shots))
+        option = _one_of(range(len(menu)))
         if query.family is Family.MUTATION:
-            begun, pattern, read = (
-                "Replace",
-                rf" {_one_of(self._shots)} with {option}\.",
-                self._swapped,
-            )
+            begun, pattern = "Replace", rf" {_one_of(map(menu.index, sets[0]))} with {option}\."
         else:
-            begun, pattern, read = (
-                "Examples",
-                rf" {option}(, {option}){{{self._shots - 1}}}\.",
-                self._listed,
-            )
-        room = meter.max_tokens(16 + 6 * self._shots)
-        request = Request(prompt, query.seed, room)
+            begun, pattern = "Examples", rf" {option}(, {option}){{{self._shots - 1}}}\."
         if meter.begins_replies:
-            request = Request(prompt, query.seed, room, begun, pattern=pattern)
-        return Question(
-            request, lambda reply: [menu[i] for i in read(_picks(reply, len(menu)), len(menu))]
-        )
+            request = replace(request, begun=begun, pattern=pattern)
 
-    def _menu(self, parents: Sequence[Sequence[int]], rng: Random) -> list[int]:
-        """A mutation's parent comes first. The rest is shuffled, as models favour the top."""
-        used = list(dict.fromkeys(index for parent in parents for index in parent))
+        def read(reply: Reply) -> ExemplarSet:
+            picks = _picks(reply, menu)
+            if query.family is Family.MUTATION and len(picks) < max(self._shots, 3):
+                return _swapped(sets[0], picks)
+            # A list that repeats itself or stops short is filled up from the menu.
+            return list(dict.fromkeys(picks + menu))[: self._shots]
+
+        return Question(request, read)
+
+    def _menu(self, parents: Sequence[ExemplarSet], rng: Random) -> list[int]:
+        if len(parents) > 1:
+            columns = [rng.sample(column, len(column)) for column in zip(*parents, strict=True)]
+            return list(dict.fromkeys(index for row in zip(*columns, strict=True) for index in row))
+        used = list(parents[0]) if parents else []
         unused = sorted(set(range(len(self._candidates))) - set(used))
-        rng.shuffle(unused)
-        match parents:
-            case []:
-                return unused[: 2 * self._shots]
-            case [_]:
-                return used + unused[:ALTERNATIVES]
-        return rng.sample(used, len(used))
+        menu = used + rng.sample(
+            unused, min(ALTERNATIVES if used else 2 * self._shots, len(unused))
+        )
+        return rng.sample(menu, len(menu))
 
     def _prompt(
-        self, family: Family, menu: list[int], parents: Sequence[tuple[Sequence[int], float]]
+        self, family: Family, menu: list[int], parents: Sequence[tuple[ExemplarSet, float]]
     ) -> str:
-        options = [
-            {"number": number, "label": example.label, "text": _excerpt(example.text)}
-            for number, example in enumerate((self._candidates[index] for index in menu), 1)
-        ]
+        options: dict[int, dict[str, Any]] = {
+            index: {
+                "number": number,
+                "label": self._candidates[index].label,
+                "text": _excerpt(self._candidates[index].text),
+            }
+            for number, index in enumerate(menu, 1)
+        }
         shown = [
-            {"numbers": [menu.index(index) + 1 for index in parent], "score": f"{score:.0%}"}
+            {"options": [options[index] for index in parent], "score": f"{score:.0%}"}
             for parent, score in parents
         ]
         return self._templates[family].render(
-            goal=self._goal, shots=self._shots, options=options, parents=shown
+            goal=self._goal, shots=self._shots, options=list(options.values()), parents=shown
         )
-
-    def _listed(self, picks: list[int], options: int) -> list[int]:
-        """A list that repeats itself or stops short is filled up from the menu."""
-        return list(dict.fromkeys([*picks, *range(options)]))[: self._shots]
-
-    def _swapped(self, picks: list[int], options: int) -> list[int]:
-        if len(picks) >= max(self._shots, 3):  # it wrote out the new list instead
-            return self._listed(picks, options)
-        if len(picks) < 2 or min(picks[:2]) >= self._shots:
-            raise Unusable("the reply does not say which example to replace, and with which")
-        order, (one, other) = list(range(options)), picks[:2]
-        order[one], order[other] = other, one
-        return order[: self._shots]
 
 
 def _excerpt(text: str) -> str:
@@ -96,13 +91,20 @@ def _excerpt(text: str) -> str:
     return line if len(line) <= EXCERPT else textwrap.wrap(line, EXCERPT)[0]
 
 
-def _one_of(count: int) -> str:
-    return f"({'|'.join(map(str, range(1, count + 1)))})"
+def _one_of(positions: Iterable[int]) -> str:
+    return f"({'|'.join(str(position + 1) for position in positions)})"
 
 
-def _picks(reply: Reply, options: int) -> list[int]:
-    """The menu positions that a reply names, in order."""
+def _picks(reply: Reply, menu: list[int]) -> list[int]:
+    """The candidates that a reply names, in order."""
     numbers = map(int, re.findall(r"(?<!\d)\d{1,5}(?!\d|%)", without_reasoning(reply.text)))
-    if picks := [number - 1 for number in numbers if 1 <= number <= options]:
+    if picks := [menu[number - 1] for number in numbers if 1 <= number <= len(menu)]:
         return picks
     raise Unusable("the reply names no example")
+
+
+def _swapped(parent: ExemplarSet, picks: list[int]) -> ExemplarSet:
+    if len(picks) < 2 or not set(picks[:2]) & set(parent):
+        raise Unusable("the reply does not say which example to replace, and with which")
+    one, other = picks[:2]
+    return [{one: other, other: one}.get(index, index) for index in parent]

@@ -1,5 +1,6 @@
 """Asynchronous successive halving: only promising sets are scored on many items."""
 
+import asyncio
 import bisect
 import math
 from collections.abc import Iterable, Sequence
@@ -22,6 +23,7 @@ class Race:
         doublings = math.ceil(math.log2(len(items) / FIRST_RUNG))
         # For each rung but the last, the sorted merits of the sets that reached it.
         self._rungs: dict[int, list[float]] = {FIRST_RUNG << n: [] for n in range(doublings)}
+        self._running: dict[int, set[asyncio.Event]] = {rung: set() for rung in self._rungs}
         self._finishers: list[float] = []
         for evaluation in past:
             margins = evaluation.behaviour
@@ -38,24 +40,31 @@ class Race:
 
     async def run(self, exemplars: ExemplarSet) -> Evaluation:
         margins: list[float] = []
-        for rung in [*self._rungs, len(self._items)]:
-            margins += await self._scorer.margins(
-                exemplars, self._items[len(margins) : rung], "race"
-            )
-            if rung in self._rungs and not self._promoted(rung, _merit(margins)):
+        for rung in self._rungs:
+            if not await self._heat(exemplars, margins, rung):
                 # Luck on a few items must not outrank a result earned on all of them.
-                typical = median(self._finishers or [accuracy(margins)])
+                typical = median(self._finishers or self._rungs[FIRST_RUNG])
                 return Evaluation(min(accuracy(margins), typical - 1 / rung), tuple(margins))
+        margins += await self._scorer.margins(exemplars, self._items[len(margins) :], "race")
         self._finishers.append(accuracy(margins))
         return Evaluation(accuracy(margins), tuple(margins))
 
-    def _promoted(self, rung: int, merit: float) -> bool:
-        """Whether it beats half of the sets that came this far before it."""
-        merits = self._rungs[rung]
-        beaten, rivals = bisect.bisect_left(merits, merit), len(merits)
-        tied = bisect.bisect_right(merits, merit) - beaten
-        merits.insert(beaten, merit)
-        return beaten + tied / 2 >= rivals / 2
+    async def _heat(self, exemplars: ExemplarSet, margins: list[float], rung: int) -> bool:
+        """Extend `margins` to the rung, and say if the set beats half of those that got there."""
+        merits, running = self._rungs[rung], self._running[rung]
+        running.add(scored := asyncio.Event())
+        try:
+            margins += await self._scorer.margins(
+                exemplars, self._items[len(margins) : rung], "race"
+            )
+            bisect.insort(merits, merit := _merit(margins))
+        finally:
+            running.remove(scored)
+            scored.set()
+        for rival in list(running):  # or the first to arrive would win for want of rivals
+            await rival.wait()
+        midrank = (bisect.bisect_left(merits, merit) + bisect.bisect_right(merits, merit)) / 2
+        return midrank >= len(merits) / 2
 
 
 def _merit(margins: Sequence[float]) -> float:

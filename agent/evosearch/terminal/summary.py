@@ -44,13 +44,14 @@ def _verdict(result: "Result") -> list[str]:
     if screen.cheap is None:
         finding = "The screen did not finish."
     elif screen.r_screen is None or screen.interval is None:
-        finding = "No cheap baseline beat the floor: R_screen is undefined, so it cannot refuse."
+        finding = "Nothing beat the floor: R_screen is undefined, so the screen cannot refuse."
     else:
         low, high = screen.interval
         finding = (
             f"The cheap baselines reached {number(screen.cheap)}. From a floor of "
-            f"{number(screen.floor)}, that is {screen.r_screen:.0%} of the {number(screen.frontier)} "
-            f"that they could with the whole budget.\nR_screen = {screen.r_screen:.3f} "
+            f"{number(screen.floor)}, that is {screen.r_screen:.0%} of the way to "
+            f"{number(screen.frontier)}, the frontier for this budget.\n"
+            f"R_screen = {screen.r_screen:.3f} "
             f"(interval {low:.2f} to {high:.2f}); the screen refuses at {screen.threshold:.2f}."
         )
     overridden = screen.forced and (screen.r_screen or 0) >= screen.threshold
