@@ -32,7 +32,7 @@ def as_vllm(server, label_logits=True):
 
 def score(server, labels):
     async def run():
-        model = Server(ModelSettings(name="scripted", base_url=server.url))
+        model = Server(ModelSettings(name="scripted", base_url=server.url), 1)
         await model.open()
         await model.learn_labels("Label:", labels)
         scores = await model.score(["Label:"] * min(model.batch, 2))
@@ -69,6 +69,10 @@ def test_vllm_continues_a_reply_that_we_begin(serve, program_task):
     assert body["messages"][1] == {"role": "assistant", "content": "```python\ndef value():"}
     assert (body["continue_final_message"], body["add_generation_prompt"]) == (True, False)
     assert "\n```" in body["stop"]
+    assert len(body["stop"]) <= 4
+    assert "seed" not in body
+    evosearch.search(program_task(server, concurrency=1))
+    assert "seed" in server.requests[-1]
 
 
 def test_other_servers_get_only_standard_fields_and_a_seed_for_each_query(serve, program_task):

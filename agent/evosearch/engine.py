@@ -104,7 +104,8 @@ class Engine:
         for meter in self._meters:
             if meter.settings == settings:
                 return meter
-        model, concurrency = load(settings), self._task.concurrency
+        concurrency = self._task.concurrency
+        model = load(settings, concurrency)
         self._meters.append(Meter(model, settings, self._budget, self._history, concurrency))
         return self._meters[-1]
 

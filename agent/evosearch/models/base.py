@@ -14,7 +14,7 @@ class Request:
     seed: int
     max_tokens: int
     begun: str = ""  # the reply's first words; only for a model that `continues`
-    stop: tuple[str, ...] = ()
+    stop: tuple[str, ...] = ()  # servers take at most four
     pattern: str | None = None  # a regular expression for the rest, kept where that is possible
 
 

@@ -48,6 +48,7 @@ class Meter:
         self._budget = budget
         self._ledger = ledger
         self._slots = asyncio.Semaphore(concurrency)
+        self._quiet_until = 0.0
         self._bounded = self._billed = self._scored = 0
         self._scoring_since = self._scored_until = 0.0
 
@@ -153,7 +154,8 @@ class Meter:
             told = error.retry_after is not None and 0 < error.retry_after <= MAX_RETRY_AFTER
             pause: float = error.retry_after if told else backoff(state)
             paused += 0 if told else pause
-            if state.attempt_number == 3:
+            if state.attempt_number >= 3 and time.monotonic() > self._quiet_until:
+                self._quiet_until = time.monotonic() + 30
                 log.warning("Retrying: %s", error)
             return pause
 
@@ -165,12 +167,12 @@ class Meter:
         )
 
 
-def load(settings: ModelSettings) -> Model:
+def load(settings: ModelSettings, concurrency: int) -> Model:
     """The back end is imported here, so that a search through a server never loads torch."""
     if settings.served:
         from evosearch.models.server import Server
 
-        return Server(settings)
+        return Server(settings, concurrency)
     from evosearch.models.embedded import Embedded
 
     return Embedded(settings)

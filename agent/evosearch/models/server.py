@@ -32,11 +32,12 @@ _NOT_CHOSEN = -20.0
 
 
 class Server:
-    def __init__(self, settings: ModelSettings) -> None:
+    def __init__(self, settings: ModelSettings, concurrency: int) -> None:
         self.continues = False
         self.scoring = "generated labels"
         self.batch = 1
         self._settings = settings
+        self._concurrency = concurrency
         self._endpoint = Endpoint(settings)
         self._vllm = False
         self._rejected: set[str] = set()
@@ -107,6 +108,10 @@ class Server:
             "temperature": temperature,
             "seed": request.seed,
         }
+        if self._vllm and self._concurrency > 1:
+            # Such a run does not repeat anyway, and on a CPU vLLM 0.32 dies when it has to split
+            # a seeded prompt across batches.
+            del body["seed"]
         if request.begun:
             messages.append({"role": "assistant", "content": request.begun})
             body |= {"continue_final_message": True, "add_generation_prompt": False}

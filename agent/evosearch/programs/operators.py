@@ -13,7 +13,7 @@ from evosearch.search.candidate import Candidate, Family, Query
 from evosearch.task import ProgramTask
 
 # After a lone function, what small models write next is a demonstration that we would pay for.
-_DEMONSTRATIONS = ("\nif __name__", "\nprint(", "\n# Example", "\n# Test", "\n# Usage")
+_DEMONSTRATIONS = ("\n# Example", "\n# Test", "\nprint(")
 
 
 class ProgramPrompts:
@@ -28,7 +28,7 @@ class ProgramPrompts:
         self._begun = f"```{language.tags[0]}\n{opening}".rstrip()
         self._stop = ("\n```", *(_DEMONSTRATIONS if lone_function else ()))
         if opening.rpartition("\n")[2].lstrip().startswith("return"):
-            self._stop += ("\n\n",)  # only an expression is left to write
+            self._stop = ("\n```", "\n\n")  # only an expression is left to write
         self._reader = Reader(frame, language, start)
         self._templates = {family: Template("program", family, task.prompts) for family in Family}
         for arity, family in enumerate(Family):  # a broken template fails before any query

@@ -78,7 +78,8 @@ def result_of(history: History, task: Task, folder: Path, path: str | None) -> R
         return None if utility is None else task.sign * utility + 0.0  # never -0.0
 
     def standing(role: str, candidate: Candidate | None) -> dict[str, float | None]:
-        final = history.standings.get(role, {"utility": candidate and candidate.utility})
+        so_far = candidate.utility if candidate and candidate.viable else None
+        final = history.standings.get(role, {"utility": so_far})
         return {"score": score(final["utility"]), "test_score": score(final.get("test_utility"))}
 
     screen = Screen(
