@@ -7,6 +7,7 @@ from contextlib import closing
 
 import pytest
 
+from evaluating import WHOLE
 from scripted import ScriptedServer
 
 START = "# EVOLVE-BLOCK-START\ndef value():\n    return 0.0\n# EVOLVE-BLOCK-END\n"
@@ -64,6 +65,14 @@ def program_task(home):
         return _write_task(home, server, task | files | settings)
 
     return write
+
+
+@pytest.fixture
+def task(serve, program_task):
+    """A task for evaluating programs, whose model is never asked."""
+    return lambda evaluator=WHOLE, **settings: program_task(
+        serve(None), evaluator=evaluator, **settings
+    )
 
 
 @pytest.fixture

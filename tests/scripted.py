@@ -63,7 +63,7 @@ class _Handler(BaseHTTPRequestHandler):
         if server.stopped:
             self.close_connection = True
             return
-        server.headers_seen.append(dict(self.headers))
+        server.headers_seen.append({name.lower(): value for name, value in self.headers.items()})
         if self.path == "/v1/chat/completions":
             server.requests.append(body)
             reply = server.script(body)

@@ -1,51 +1,11 @@
 """Evaluators, through the processes that really run them."""
 
-import asyncio
-import textwrap
-
 import pytest
 
 from conftest import EVALUATOR
+from evaluating import evaluate, returning
 from evosearch import TaskError
 from evosearch.bundled import bundled
-from evosearch.programs.problem import ProgramProblem
-from evosearch.search.candidate import START, Candidate
-from evosearch.taskfile import load_task
-
-WHOLE = """
-import runpy
-def evaluate(path):
-    return runpy.run_path(path)["value"]()
-"""
-
-
-def evaluate(task_file, *programs, overrides=(), test=False):
-    """The evaluation of each program, in turn."""
-
-    async def run():
-        task = load_task(task_file, overrides)
-        problem = ProgramProblem(task, task_file.parent, lambda settings: None)
-        try:
-            await problem.open()
-            if test:
-                return [await problem.test(Candidate(START, problem.start, None))]
-            return [await problem.evaluate(textwrap.dedent(program)) for program in programs]
-        finally:
-            problem.close()
-
-    return asyncio.run(run())
-
-
-def returning(expression, before=""):
-    body = textwrap.indent(textwrap.dedent(before), "    ")
-    return f"import os, sys, types, numpy as np\ndef value():\n{body}\n    return {expression}\n"
-
-
-@pytest.fixture
-def task(serve, program_task):
-    return lambda evaluator=WHOLE, **settings: program_task(
-        serve(None), evaluator=evaluator, **settings
-    )
 
 
 def test_only_finite_numbers_are_scores(task):
@@ -164,7 +124,7 @@ def test_bundled_starts_have_a_held_out_score(name):
 
 def test_known_good_programs_beat_the_bundled_starts():
     good = {
-        "bin_packing": "def priority(item, bins):\n    return -bins",
+        "bin_packing": "def priority(item, free):\n    return -free",
         "tsp": "def cost(distance, to_start, to_rest, left):\n    return distance - to_rest / 2",
         "symbolic_regression": "import numpy as np\ndef terms(x, y, z):\n    return [x, y, x * y]",
     }

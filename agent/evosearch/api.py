@@ -54,6 +54,7 @@ def search(
     settings = load_task(origin, overrides)
     opening = {"origin": str(origin.absolute()), "force": force, "screen_only": screen_only}
     with folders.fresh(origin, None if out is None else Path(out)) as (folder, history):
+        history.record("task", **opening, task=settings.model_dump(mode="json"))
         return _run(settings, opening, folder, history, watcher)
 
 

@@ -1,5 +1,6 @@
 """The `evo` command. Imports wait until a command needs them."""
 
+import os
 import signal
 import sys
 from collections.abc import Callable
@@ -109,7 +110,8 @@ def _run(start: Callable[..., "Result"], as_json: bool) -> None:
     except Unfinished as stop:
         if stop.result:
             show(stop.result)
-        _fail(f"{stop}\nTo go on: {command('resume', stop.folder)}", 1)
+        _say(f"{stop}\nTo go on: {command('resume', stop.folder)}")
+        os._exit(1)  # all is saved, and unloading a model would take seconds
     except TaskError as error:
         _fail(error, 2)
     except (RunError, OSError) as error:
@@ -120,7 +122,11 @@ def _run(start: Callable[..., "Result"], as_json: bool) -> None:
 
 
 def _fail(error: object, code: int) -> NoReturn:
+    _say(error)
+    raise typer.Exit(code)
+
+
+def _say(error: object) -> None:
     from evosearch.terminal.summary import printable
 
-    print(f"evo: {printable(str(error))}", file=sys.stderr)
-    raise typer.Exit(code)
+    print(f"evo: {printable(str(error))}", file=sys.stderr, flush=True)

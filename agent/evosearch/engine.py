@@ -14,11 +14,12 @@ from typing import Any, Protocol
 from evosearch.errors import TaskError
 from evosearch.models.meter import Meter, load
 from evosearch.runs import folder as folders
+from evosearch.runs import journal
 from evosearch.runs.history import History
 from evosearch.runs.result import Outcome, Result, result_of, winner
 from evosearch.screen.tier import Plan, run_screen
 from evosearch.search.allocator import Adaptive, Allocator, FixedSplit
-from evosearch.search.budget import NOTHING, Budget, Cost, Exhausted
+from evosearch.search.budget import Budget, Cost, Exhausted
 from evosearch.search.candidate import Candidate, Family
 from evosearch.search.loop import Loop
 from evosearch.search.policies import Evolution
@@ -35,8 +36,8 @@ class Kind(Problem, Protocol):
     async def open(self) -> None:
         """Finish checking the task, once the models are open."""
 
-    def fingerprint(self) -> Mapping[str, str]:
-        """Hashes of all that scores depend on, by a name that the user knows."""
+    def fingerprint(self) -> Mapping[str, Any]:
+        """All that scores depend on, or its hash, as JSON under a name that the user knows."""
 
     def export(self, genome: Any) -> dict[str, str]:
         """The files that make a winner ready to use, the main one first."""
@@ -57,7 +58,6 @@ class Engine:
             history.committed,
             math.inf if caps.target is None else task.sign * caps.target,
         )
-        self._deadline: asyncio.Timeout
         self._meters: list[Meter] = []
         self._problem = _kind(task, home, self._connect, history)
 
@@ -80,9 +80,9 @@ class Engine:
             limit = await self._within_budget(self._explore(loop, plan, force, screen_only))
             if limit and not self._history.queries and not self._met_target():
                 raise TaskError(f"the budget is too small for one query: {limit}")
-            self._budget.set_aside = NOTHING
-            if unfinished := await self._within_budget(self._rank()):
-                limit = f"the final scores are incomplete, because {unfinished}"
+            self._budget.set_aside = Cost
+            if not self._history.ranked and (cut := await self._within_budget(self._rank())):
+                limit = f"the final scores are incomplete, because {cut}"
         if (verdict := self._history.verdict) is None:
             return "stopped", limit
         if verdict.refused and not force:
@@ -126,28 +126,26 @@ class Engine:
 
     async def _within_budget(self, work: Awaitable[None]) -> str | None:
         """Run until done, or until a limit is reached, which is then returned."""
+        running = asyncio.ensure_future(work)
         try:
-            async with asyncio.timeout(None) as self._deadline:
-                self._set_aside(self._budget.set_aside)
-                await work
+            while not running.done():
+                if (left := self._budget.left.seconds - self._history.seconds) <= 0:
+                    return "budget.seconds is used up"
+                await asyncio.wait([running], timeout=min(left, 1))  # the estimate in it moves
+            await running
         except Exhausted as limit:
             return str(limit)
-        except TimeoutError:
-            return "budget.seconds is used up"
+        finally:
+            running.cancel()
+            await asyncio.gather(running, return_exceptions=True)
         return None
-
-    def _set_aside(self, cost: Cost) -> None:
-        self._budget.set_aside = cost
-        if (seconds := self._budget.left.seconds - self._history.seconds) < math.inf:
-            self._deadline.reschedule(asyncio.get_running_loop().time() + seconds)
 
     async def _explore(self, loop: Loop, plan: Plan, force: bool, screen_only: bool) -> None:
         history = self._history
         await loop.start()
-        self._set_aside(self._problem.closing_cost())
+        self._budget.set_aside = self._problem.closing_cost
         if history.verdict is None:
             history.record("verdict", **asdict(await run_screen(loop, plan)))
-            self._set_aside(self._problem.closing_cost())
         if screen_only or (history.verdict and history.verdict.refused and not force):
             return
         seeds = [c for c in history.candidates.values() if c.query.policy != Evolution.name]
@@ -186,7 +184,7 @@ def _kind(task: Task, home: Path, connect: Callable[[ModelSettings], Meter], pas
     if isinstance(task, ProgramTask):
         from evosearch.programs.problem import ProgramProblem
 
-        return ProgramProblem(task, home, connect)
+        return ProgramProblem(task, home, connect, run_marker=journal.FILE)
     from evosearch.exemplars.problem import ExemplarProblem
 
     return ExemplarProblem(task, connect, past.candidates.values())

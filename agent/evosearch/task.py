@@ -163,6 +163,12 @@ class SandboxSettings(Settings):
     memory: Size = ByteSize(2 * 10**9)
     disk: Size = ByteSize(10**9)
     processes: Count = 64
+    confine: bool = True
+    read: Paths = []
+    write: Paths = []
+    env: Names = []
+    network: bool = False
+    gpu: bool = False
 
 
 class DataSettings(Settings):

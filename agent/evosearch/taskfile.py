@@ -1,5 +1,6 @@
 """Reads a task file and `--set` overrides, and says where any mistake is."""
 
+import copy
 import difflib
 import json
 from collections.abc import Iterable
@@ -38,7 +39,7 @@ def load_task(path: Path, overrides: Iterable[str] = ()) -> Task:
 
 def revise_task(settings: dict[str, Any], origin: Path, overrides: Iterable[str]) -> Task:
     """A stored task, with more overrides."""
-    return _Reader(origin).validate(settings, overrides)
+    return _Reader(origin).validate(copy.deepcopy(settings), overrides)
 
 
 @dataclass

@@ -14,14 +14,15 @@ def instances(split: str) -> list[dict[str, Any]]:
 
 
 def run(program: ModuleType, instance: dict[str, Any]) -> Callable[[int], int]:
-    capacity = float(instance["capacity"])
+    capacity = instance["capacity"]
     free = np.array([capacity])  # the last bin is always empty
 
     def place(item: int) -> int:
         nonlocal free
         fitting = np.flatnonzero(free >= item)
-        priorities = np.broadcast_to(program.priority(item, free[fitting]), fitting.shape)
-        chosen = int(fitting[np.argmax(priorities)])
+        spaces = free[fitting].tolist()
+        priority = {space: float(program.priority(item, space)) for space in dict.fromkeys(spaces)}
+        chosen = int(fitting[spaces.index(max(priority, key=priority.__getitem__))])
         free[chosen] -= item
         if chosen == len(free) - 1:
             free = np.append(free, capacity)

@@ -1,7 +1,7 @@
-import numpy as np
+import math
 
 
 # EVOLVE-BLOCK-START
-def priority(item, bins):
-    return np.zeros(len(bins))
+def priority(item, free):
+    return 0
 # EVOLVE-BLOCK-END

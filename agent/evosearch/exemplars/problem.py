@@ -4,7 +4,8 @@ import hashlib
 import json
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
+from typing import Any
 
 from evosearch.exemplars.baselines import ExemplarBaselines
 from evosearch.exemplars.data import load_splits
@@ -87,21 +88,26 @@ class ExemplarProblem:
         return Evaluation(accuracy(margins), tuple(margins))
 
     def closing_cost(self) -> Cost:
-        splits = self._splits
-        validations, tests = len(splits.validation), len(splits.test)
-        few_shot = self._scorer.estimate(range(self._task.shots), splits.test)
-        zero_shot = self._scorer.estimate(self.start, splits.test)
-        finalists = NOTHING.plus(few_shot, self.finalists * validations + tests)
-        return finalists.plus(zero_shot, validations + tests)
+        validations, tests = len(self._splits.validation), len(self._splits.test)
+        winners, starts = (self.finalists + 1) * validations + tests, validations + tests
+        few_shot, zero_shot = self._item_bounds
+        bound = NOTHING.plus(few_shot, winners).plus(zero_shot, starts)
+        # The last request must fit as it is reserved, which is more than it will cost.
+        return self._meter.estimate(bound, winners + starts).plus(few_shot, self._meter.model.batch)
 
-    def fingerprint(self) -> Mapping[str, str]:
-        parts = {
-            "the data": self._splits,
-            "model.name, which scores the sets,": self._task.model.name,
-            "the few-shot prompt": self._prompt.render([0], PLACEHOLDER),
-        }
+    @cached_property
+    def _item_bounds(self) -> list[Cost]:
+        sample = self._splits.validation[:32]
+        return [
+            self._scorer.bound(shown, sample) for shown in (range(self._task.shots), self.start)
+        ]
+
+    def fingerprint(self) -> Mapping[str, Any]:
         return {
-            name: hashlib.sha256(repr(part).encode()).hexdigest() for name, part in parts.items()
+            "the data": hashlib.sha256(json.dumps(vars(self._splits)).encode()).hexdigest(),
+            "candidates": list(map(list, self._splits.candidates)),  # what a set's numbers mean
+            "model.name": self._task.model.name,
+            "prompts.few_shot": self._prompt.render([0], PLACEHOLDER),
         }
 
     def export(self, genome: ExemplarSet) -> dict[str, str]:

@@ -7,7 +7,7 @@ import numpy as np
 from evosearch.exemplars.data import Example, Splits
 from evosearch.models.meter import Meter
 from evosearch.prompting import Template
-from evosearch.search.budget import Cost
+from evosearch.search.budget import NOTHING, Cost
 from evosearch.task import ExemplarTask
 
 ExemplarSet = Sequence[int]  # positions among the candidates, in the order shown
@@ -47,10 +47,12 @@ class Scorer:
         log_probs[truth] = -np.inf
         return [float(f"{margin:.4g}") for margin in right - log_probs.max(axis=1)]
 
-    def estimate(self, exemplars: ExemplarSet, items: Sequence[Example]) -> Cost:
-        """What scoring one more item should cost, going by those scored so far."""
-        prompts = [self._prompt.render(exemplars, item.text) for item in items[:32]]
-        return self._meter.estimate(prompts)
+    def bound(self, exemplars: ExemplarSet, items: Sequence[Example]) -> Cost:
+        """What is reserved for scoring one of these items, on average."""
+        prompts = [self._prompt.render(exemplars, item.text) for item in items]
+        return NOTHING.plus(
+            self._meter.cost(self._meter.model.score_bound(prompts)), 1 / len(items)
+        )
 
 
 def accuracy(margins: Sequence[float]) -> float:

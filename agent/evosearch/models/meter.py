@@ -87,12 +87,11 @@ class Meter:
         dollars = (read * price.prompt + written * price.completion) / 1e6 if price else 0
         return Cost(read + written, dollars)
 
-    def estimate(self, prompts: Sequence[str]) -> Cost:
-        """What scoring one prompt like these should cost, going by the calls so far."""
-        bound = self.cost(self.model.score_bound(prompts))
+    def estimate(self, bound: Cost, prompts: int) -> Cost:
+        """What scoring prompts with this bound should really cost, going by the calls so far."""
         share = min(MARGIN * self._billed / self._bounded, 1) if self._bounded else 1
         pace = (self._scored_until - self._scoring_since) / max(self._scored, 1)
-        return Cost(seconds=pace).plus(bound, share / len(prompts))
+        return Cost(seconds=pace * prompts).plus(bound, share)
 
     async def _score(self, purpose: str, prompts: Sequence[str]) -> list[list[float]]:
         key = f"{purpose} {hashlib.sha256(repr(prompts).encode()).hexdigest()[:24]}"
@@ -105,8 +104,8 @@ class Meter:
             bound.completion_tokens,
             {"purpose": purpose},
         )
-        self._bounded += bound.prompt_tokens
-        self._billed += answer["prompt_tokens"]
+        self._bounded += bound.prompt_tokens + bound.completion_tokens
+        self._billed += answer["prompt_tokens"] + answer["completion_tokens"]
         self._scored += len(prompts)
         self._scored_until = time.monotonic()
         return list(answer["log_probs"])

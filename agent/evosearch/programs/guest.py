@@ -9,7 +9,7 @@ import random
 import sys
 import tempfile
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from multiprocessing.connection import Connection
 from pathlib import Path
 from types import ModuleType
@@ -18,16 +18,25 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.random
 
+from evosearch.programs.reads import Reads
+
 
 class Assignment(NamedTuple):
     evaluator: Path
     filename: str
     source: str
     whole: bool  # call `evaluate(path)`, not `run` on each instance
+    trace: bool  # report the files that are read
 
 
 def serve(channel: Connection) -> None:
     assignment: Assignment = channel.recv()
+    reads = Reads() if assignment.trace else None
+
+    def send(**message: Any) -> None:
+        traced = {"read": reads.drain()} if reads else {}
+        channel.send_bytes(json.dumps(message | traced, default=_plain).encode())
+
     path = Path(tempfile.gettempdir(), assignment.filename)
     try:
         path.write_bytes(assignment.source.encode())
@@ -35,11 +44,13 @@ def serve(channel: Connection) -> None:
         np.random.seed(0)  # noqa: NPY002  (the generator that candidates use without asking)
         evaluator = load_module(assignment.evaluator)
         if assignment.whole:
-            _send(channel, output=_score_of(evaluator.evaluate(str(path))))
+            send(output=_score_of(evaluator.evaluate(str(path))))
         else:
-            _run_instances(channel, evaluator, load_module(path) if path.suffix == ".py" else path)
+            _run_instances(
+                channel, send, evaluator, load_module(path) if path.suffix == ".py" else path
+            )
     except BaseException as error:
-        _send(channel, error=describe(error, path))
+        send(error=describe(error, path))
 
 
 def load_module(path: Path) -> ModuleType:
@@ -60,14 +71,16 @@ def describe(error: BaseException, source: Path) -> str:
     return f"{type(error).__name__}{': ' if text else ''}{text}{place}"
 
 
-def _run_instances(channel: Connection, evaluator: ModuleType, program: object) -> None:
+def _run_instances(
+    channel: Connection, send: Callable[..., None], evaluator: ModuleType, program: object
+) -> None:
     while True:
         instance, steps = channel.recv()
         output = evaluator.run(program, instance)
         if steps is None:
-            _send(channel, output=output)
+            send(output=output)
         for _ in range(steps or 0):  # online: `run` gave a function to call with each input
-            _send(channel, output=output(channel.recv()))
+            send(output=output(channel.recv()))
 
 
 def _score_of(result: Any) -> Any:
@@ -80,10 +93,6 @@ def _score_of(result: Any) -> Any:
     if isinstance(metrics, Mapping):
         raise ValueError(f"evaluate() gave no combined_score or score: {dict(metrics)}")
     return result
-
-
-def _send(channel: Connection, **message: Any) -> None:
-    channel.send_bytes(json.dumps(message, default=_plain).encode())
 
 
 def _plain(value: object) -> object:

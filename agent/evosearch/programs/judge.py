@@ -6,10 +6,11 @@ It runs in the task's folder with a clean environment. Candidates run in its san
 import json
 import math
 import os
+import site
 import sys
 import threading
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 from multiprocessing.connection import Connection
 from numbers import Real
 from pathlib import Path
@@ -17,6 +18,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from evosearch.programs import guest
+from evosearch.programs.reads import Reads
 from evosearch.sandbox.rules import Rules
 from evosearch.sandbox.warden import Died, Sandbox
 from evosearch.search.candidate import Evaluation
@@ -42,6 +44,7 @@ class Judge:
     def __init__(self, brief: Brief, sandbox: Sandbox) -> None:
         self._brief = brief
         self._sandbox = sandbox
+        self._reads = Reads()
         known = set(sys.modules)
         self._evaluator = guest.load_module(brief.evaluator)
         self._whole = not all(hasattr(self._evaluator, name) for name in _FORM_1)
@@ -56,24 +59,31 @@ class Judge:
         """The size of the test split relative to the training split; 0 if there is none."""
         return 0 if self._whole else len(self._instances(TEST)) / len(self._instances(TRAIN))
 
-    def evaluate(self, source: str, split: str) -> Evaluation:
+    def evaluate(self, source: str, split: str, trace: bool) -> tuple[Evaluation, set[Path]]:
+        """With `trace`, also the files that the evaluator has read, here or in the sandbox."""
         brief = self._brief
         instances = [] if self._whole else self._instances(split)
+        read: list[str] = []
 
         def converse(channel: Connection) -> list[Any]:
-            channel.send(guest.Assignment(brief.evaluator, brief.filename, source, self._whole))
+            channel.send(
+                guest.Assignment(brief.evaluator, brief.filename, source, self._whole, trace)
+            )
+            receive = partial(_receive, channel, read)
             if self._whole:
-                return [_receive(channel)]
-            return [_run(channel, instance) for instance in instances]
+                return [receive()]
+            return [_run(channel, receive, instance) for instance in instances]
 
         try:
             timeout = brief.timeout * (max(self.test_scale(), 1) if split == TEST else 1)
             outputs = self._sandbox.run(converse, timeout)
             scores = outputs if self._whole else map(self._score, instances, outputs)
             behaviour = tuple(brief.sign * _finite(score) for score in scores)
-            return Evaluation(fmean(behaviour), behaviour)
+            evaluation = Evaluation(fmean(behaviour), behaviour)
         except (Died, Invalid, OverflowError) as reason:
-            return Evaluation(error=str(reason))
+            evaluation = Evaluation(error=str(reason))
+        files = map(Path, read + self._reads.drain()) if trace else ()
+        return evaluation, {file for file in files if not _is_installed(file)}
 
     def _score(self, instance: Any, output: Any) -> Any:
         try:
@@ -82,7 +92,7 @@ class Judge:
             raise Invalid(guest.describe(error, self._brief.evaluator)) from None
 
 
-def _run(channel: Connection, instance: Any) -> Any:
+def _run(channel: Connection, receive: Callable[[], Any], instance: Any) -> Any:
     """Hand over an instance without its private part, and any stream one input at a time."""
     stream = None
     if isinstance(instance, Mapping):
@@ -90,23 +100,24 @@ def _run(channel: Connection, instance: Any) -> Any:
         instance = {k: v for k, v in instance.items() if k not in ("private", "stream")}
     channel.send((instance, None if stream is None else len(stream)))
     if stream is None:
-        return _receive(channel)
+        return receive()
     outputs = []
     for item in stream:
         channel.send(item)
-        outputs.append(_receive(channel))
+        outputs.append(receive())
     return outputs
 
 
-def _receive(channel: Connection) -> Any:
+def _receive(channel: Connection, read: list[str]) -> Any:
     try:
         message = json.loads(channel.recv_bytes(MAX_OUTPUT))
         if "error" in message:
             raise Invalid(str(message["error"])[:1000].encode(errors="replace").decode())
+        read += message.get("read", ())
         return message["output"]
     except ConnectionError:
         raise
-    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise Invalid(f"its output is not plain data of at most {MAX_OUTPUT >> 20} MB") from None
 
 
@@ -118,8 +129,15 @@ def _finite(score: Any) -> float:
 
 def _is_library(module: str) -> bool:
     """Installed code is safe to import in the warden; the task's own may hold answers."""
-    file = getattr(sys.modules[module], "__file__", None) or ""
-    return any(Path(file).is_relative_to(prefix) for prefix in (sys.prefix, sys.base_prefix))
+    file = getattr(sys.modules[module], "__file__", None)
+    return file is not None and _is_installed(Path(file))
+
+
+def _is_installed(file: Path) -> bool:
+    """Judged by the nearest folder, as a task can hold an environment or lie inside one."""
+    installed = {Path(sys.prefix), Path(sys.base_prefix), Path(site.getusersitepackages())}
+    nearest = next((p for p in file.parents if p in installed or p == Path.cwd()), None)
+    return nearest in installed
 
 
 def _exit_with_parent(lifeline: int) -> None:

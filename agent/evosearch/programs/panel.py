@@ -2,30 +2,21 @@
 
 import asyncio
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
 from multiprocessing import Pipe
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from evosearch.errors import TaskError
+from evosearch.errors import RunError, TaskError
 from evosearch.programs.judge import Brief
 from evosearch.search.candidate import Evaluation
 
 SCORING_SECONDS = 60  # for the evaluator's `score`, on top of the candidate's own limit
-
-_INHERITED = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "TMPDIR")
-_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-
-
-def clean_environment() -> dict[str, str]:
-    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-    if "PYTHONPATH" in inherited:  # the judge runs in another folder
-        entries = inherited["PYTHONPATH"].split(os.pathsep)
-        inherited["PYTHONPATH"] = os.pathsep.join(str(Path(entry).absolute()) for entry in entries)
-    fixed = {"LANG": "C.UTF-8", "PYTHONUTF8": "1", "PYTHONHASHSEED": "0"}
-    return inherited | fixed | dict.fromkeys(_THREADS, "1")
+FULL_DISK = 1 << 20  # free bytes
 
 
 class _JudgeProcess:
@@ -67,25 +58,33 @@ class _JudgeProcess:
 class Panel:
     def __init__(self, brief: Brief, home: Path, environment: dict[str, str], size: int) -> None:
         self.test_scale = 0.0  # see Judge.test_scale; known after the first evaluation
+        self.files_read: set[Path] = set()
         self._brief = brief
         self._home = home
         self._environment = environment
         self._seats = asyncio.Semaphore(size)
         self._idle: list[_JudgeProcess] = []
 
-    async def evaluate(self, source: str, split: str) -> Evaluation:
+    async def evaluate(self, source: str, split: str, trace: bool = False) -> Evaluation:
+        """With `trace`, the files that the evaluator reads are added to `files_read`."""
         async with self._seats:
             judge = self._idle.pop() if self._idle else await self._appoint()
             limit = self._brief.timeout * max(self.test_scale, 1) + SCORING_SECONDS
             try:
-                evaluation: Evaluation = await asyncio.wait_for(judge.ask((source, split)), limit)
+                evaluation, files = await asyncio.wait_for(judge.ask((source, split, trace)), limit)
+                self._idle.append(judge)
+                self.files_read |= files
             except BaseException as error:
                 judge.close()
-                if isinstance(error, TimeoutError | EOFError | ConnectionError):
-                    return Evaluation(error="the evaluator crashed or hung while scoring it")
-                raise
-            self._idle.append(judge)
-            return evaluation
+                if not isinstance(error, TimeoutError | EOFError | ConnectionError):
+                    raise
+                evaluation = Evaluation(error="the evaluator crashed or hung while scoring it")
+        if (
+            evaluation.error
+            and shutil.disk_usage(scratch := tempfile.gettempdir()).free < FULL_DISK
+        ):
+            raise RunError(f"the disk that holds {scratch} is full")  # not the candidate's fault
+        return cast(Evaluation, evaluation)
 
     def close(self) -> None:
         while self._idle:

@@ -4,19 +4,20 @@ import hashlib
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from evosearch.errors import TaskError
 from evosearch.models.meter import Meter
 from evosearch.programs.baselines import ProgramBaselines
+from evosearch.programs.isolation import environment_for, explained, rules_for
 from evosearch.programs.judge import TEST, TRAIN, Brief
 from evosearch.programs.languages import Language
 from evosearch.programs.operators import ProgramPrompts
-from evosearch.programs.panel import Panel, clean_environment
+from evosearch.programs.panel import Panel
 from evosearch.programs.source import read_program
 from evosearch.prompting import Prompted
-from evosearch.sandbox.rules import Rules
 from evosearch.search.budget import Cost
 from evosearch.search.candidate import Candidate, Evaluation, Family
 from evosearch.search.operator import Operator
@@ -32,16 +33,17 @@ class ProgramProblem:
         task: ProgramTask,
         home: Path,
         connect: Callable[[ModelSettings], Meter],
+        run_marker: str,
     ) -> None:
         self._task = task
+        self._home = home.resolve()
         self._language = Language.of(task.program)
         self.start, frame = read_program(task.program)
         prompts = ProgramPrompts(task, self.start, frame, self._language)
-        limits = task.sandbox
-        rules = Rules(limits.memory, limits.disk, limits.processes)
-        brief = Brief(task.evaluator, task.program.name, task.sign, limits.timeout, rules)
+        rules = rules_for(task, home, run_marker)
+        brief = Brief(task.evaluator, task.program.name, task.sign, task.sandbox.timeout, rules)
         seats = min(task.concurrency, os.cpu_count() or 1)
-        self._panel = Panel(brief, home, clean_environment(), seats)
+        self._panel = Panel(brief, home, environment_for(task), seats)
         self._start_evaluation = Evaluation()
         self._start_seconds = 0.0
 
@@ -56,33 +58,34 @@ class ProgramProblem:
 
     async def open(self) -> None:
         began = time.monotonic()
-        self._start_evaluation = await self._panel.evaluate(self.start, TRAIN)
+        self._start_evaluation = await self._evaluate(self.start, TRAIN, trace=True)
         self._start_seconds = time.monotonic() - began
         if error := self._start_evaluation.error:
             raise TaskError(f"the starting program {self._task.program} fails: {error}")
 
     def identity(self, genome: str) -> str:
-        return _digest(self._language.canonical(genome).encode())
+        return hashlib.sha256(self._language.canonical(genome).encode()).hexdigest()[:32]
 
     async def evaluate(self, genome: str) -> Evaluation:
         if genome == self.start:
             return self._start_evaluation
-        return await self._panel.evaluate(genome, TRAIN)
+        return await self._evaluate(genome, TRAIN)
 
     async def validate(self, candidate: Candidate) -> float:
         return candidate.utility
 
     async def test(self, candidate: Candidate) -> Evaluation | None:
-        return (
-            await self._panel.evaluate(candidate.genome, TEST) if self._panel.test_scale else None
-        )
+        return await self._evaluate(candidate.genome, TEST) if self._panel.test_scale else None
 
     def closing_cost(self) -> Cost:
         return Cost(seconds=3 * self._start_seconds * self._panel.test_scale)
 
     def fingerprint(self) -> Mapping[str, str]:
-        files = (self._task.program, self._task.evaluator)
-        return {file.name: _digest(file.read_bytes()) for file in files}
+        task = self._task
+        folders = [self._home, task.evaluator.parent, *task.sandbox.read]
+        read = (file for file in self._panel.files_read if any(map(file.is_relative_to, folders)))
+        files = filter(Path.is_file, {task.program, task.evaluator, *task.private, *read})
+        return {os.path.relpath(file, self._home): _digest(file) for file in sorted(files)}
 
     def export(self, genome: str) -> dict[str, str]:
         return {f"best{self._task.program.suffix}": genome}
@@ -90,6 +93,13 @@ class ProgramProblem:
     def close(self) -> None:
         self._panel.close()
 
+    async def _evaluate(self, source: str, split: str, trace: bool = False) -> Evaluation:
+        evaluation = await self._panel.evaluate(source, split, trace)
+        return replace(
+            evaluation, error=evaluation.error and explained(evaluation.error, self._task)
+        )
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:32]
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -17,7 +17,7 @@ Watcher = Callable[["History", Event], None]
 class History:
     def __init__(self, journal: Journal) -> None:
         self.watcher: Watcher | None = None
-        self.opening: dict[str, Any] = {}  # the latest "open" event: the task and the flags
+        self.opening: dict[str, Any] = {}  # the task and the flags, as last given
         self.registration: dict[str, Any] = {}
         self.candidates: dict[int, Candidate] = {}
         self.pending: dict[int, Query] = {}
@@ -53,6 +53,11 @@ class History:
     def committed(self) -> Cost:
         tokens = self.usage["prompt_tokens"] + self.usage["completion_tokens"]
         return Cost(tokens, self.dollars or 0).plus(self.unconfirmed)
+
+    @property
+    def ranked(self) -> bool:
+        """Whether the final scores are in, and no candidate has come since."""
+        return all("test_utility" in self.standings.get(role, ()) for role in ("start", "best"))
 
     @property
     def queries(self) -> list[Query]:
@@ -97,7 +102,7 @@ class History:
     def _apply(self, event: Event) -> None:
         data = event.data
         match event.kind:
-            case "open":
+            case "task" | "open":
                 self.opening, self.ending = data, {}
             case "registration":
                 self.registration = data
@@ -139,4 +144,4 @@ class History:
         )
         if candidate.viable and (self.leader is None or utility > self.leader.utility):
             self.leader = candidate
-            self.standings.pop("best", None)
+        self.standings.pop("best", None)

@@ -5,6 +5,7 @@ its owner dies, however that happens, it sees the connection close and cleans up
 """
 
 import ctypes
+import gc
 import importlib
 import os
 import resource
@@ -13,22 +14,27 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection, wait
 from multiprocessing.reduction import recv_handle, send_handle
 from pathlib import Path
-from typing import NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import psutil
 
+from evosearch.sandbox import semaphores
+from evosearch.sandbox.broker import Broker
+from evosearch.sandbox.confinement import Confinement
 from evosearch.sandbox.rules import Rules
+from evosearch.sandbox.usage import breach
 
 T = TypeVar("T")
 Job = Callable[[Connection], None]
 
 TICK = 0.05  # seconds between checks of the limits
 KEPT_OUTPUT = 2048  # bytes
+UNCONFINABLE = "it could not be confined"
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -73,6 +79,9 @@ class _Warden:
         self._rules = rules
         self._job = job
         self._control = control
+        self._confinement = rules.access and Confinement(rules.access)
+        if rules.access:
+            semaphores.keep_private()
         if sys.platform == "linux":  # orphans become our children, so none can slip away
             ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
@@ -83,106 +92,108 @@ class _Warden:
                 for module in order:
                     with suppress(Exception):
                         importlib.import_module(module)
+                gc.freeze()  # or each child's first collection copies every page
                 self._control.send(None)
                 continue
             with tempfile.TemporaryDirectory(prefix="evo-", ignore_cleanup_errors=True) as scratch:
-                ending = self._supervise(recv_handle(self._control), order, Path(scratch))
+                ending = self._supervise(recv_handle(self._control), order, Path(scratch).resolve())
             self._control.recv()
             self._control.send(ending)
 
     def _supervise(self, channel: int, timeout: float, scratch: Path) -> str:
         """Run one job to its end, and say what that was."""
         output, sink = os.pipe()
+        handover, childs_end = Pipe()
         if (child := os.fork()) == 0:
-            self._become_job(channel, sink, scratch)
+            self._become_job(channel, sink, childs_end, scratch)
         os.close(channel)
-        began = checked = time.monotonic()
-        printed, breach = b"", None
+        childs_end.close()
+        printed, stopped = bytearray(), None
         try:
-            while breach is None:
-                ready = wait([self._control, output], TICK)
-                if output in ready:
-                    printed = (printed + os.read(output, 1 << 16))[-KEPT_OUTPUT:]
-                if self._control in ready:
-                    break
-                if (now := time.monotonic()) - checked >= TICK:
-                    if os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-                        break
-                    late = f"it ran over {timeout:g} s (sandbox.timeout)"
-                    checked, breach = now, late if now - began > timeout else self._breach(scratch)
+            with handover, ExitStack() as stack:
+                brokers = []
+                if access := self._rules.access:
+                    brokers.append(Broker(recv_handle(handover), [scratch, *access.write]))
+                    stack.callback(brokers[0].close)
+                stopped = self._watch(child, timeout, scratch, [output, *brokers], printed)
+        except EOFError:
+            stopped = f"{UNCONFINABLE}: {os.read(output, KEPT_OUTPUT).decode().strip()}"
         finally:
             code = _end_all(child)
             os.close(output)
             os.close(sink)
-        return breach or _describe(code, printed)
+        return stopped or _describe(code, printed)
 
-    def _become_job(self, channel: int, sink: int, scratch: Path) -> NoReturn:
+    def _watch(
+        self, child: int, timeout: float, scratch: Path, sources: list[Any], printed: bytearray
+    ) -> str | None:
+        """Until the job ends or the owner is done with it, or else it breaks the limit returned."""
+        began = checked = time.monotonic()
+        while True:
+            ready = wait([self._control, *sources], TICK)
+            for source in ready:
+                if isinstance(source, Broker):
+                    source.answer()
+                elif isinstance(source, int):
+                    printed[:] = (printed + os.read(source, 1 << 16))[-KEPT_OUTPUT:]
+            if self._control in ready:
+                return None
+            if (now := time.monotonic()) - checked >= TICK:
+                checked = now
+                if os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                    return None
+                if now - began > timeout:
+                    return f"it ran over {timeout:g} s (sandbox.timeout)"
+                if limit := breach(self._rules, scratch):
+                    return limit
+
+    def _become_job(self, channel: int, sink: int, handover: Connection, scratch: Path) -> NoReturn:
+        rules = self._rules
         try:
             os.setsid()
             os.dup2(sink, 1)
             os.dup2(sink, 2)
-            _close_all_but(channel)
             os.environ["TMPDIR"] = os.environ["HOME"] = tempfile.tempdir = str(scratch)
-            for limit, most in (
-                (resource.RLIMIT_DATA, self._rules.memory),
-                (resource.RLIMIT_FSIZE, self._rules.disk),
-                (resource.RLIMIT_CORE, 0),
-            ):
+            limits = {resource.RLIMIT_FSIZE: rules.disk, resource.RLIMIT_CORE: 0}
+            if not rules.gpu:  # a GPU's driver maps far more memory than it uses
+                limits[resource.RLIMIT_DATA] = rules.memory
+            for limit, most in limits.items():
                 with suppress(ValueError):  # the system's own limit is lower
                     resource.setrlimit(limit, (most, most))
+            if self._confinement:
+                send_handle(handover, self._confinement.enter(scratch), 0)
+            _close_all_but(channel)
             self._job(Connection(channel))
         except BaseException as error:
             os.write(2, f"{error!r}\n".encode())
         finally:
             os._exit(1)
 
-    def _breach(self, scratch: Path) -> str | None:
-        """The limits that hold for all of a job's processes together, which rlimits cannot."""
-        processes = psutil.Process().children(recursive=True)
-        if len(processes) > self._rules.processes:
-            return f"it started over {self._rules.processes} processes (sandbox.processes)"
-        if _memory(processes, self._rules.memory) > self._rules.memory:
-            return f"it used over {self._rules.memory / 1e6:g} MB of memory (sandbox.memory)"
-        if _disk(scratch) > self._rules.disk:
-            return f"it wrote over {self._rules.disk / 1e6:g} MB of files (sandbox.disk)"
-        return None
-
-
-def _memory(processes: list[psutil.Process], limit: int) -> int:
-    with suppress(psutil.Error):
-        resident: int = sum(process.memory_info().rss for process in processes)
-        if resident > limit and sys.platform == "linux":  # count pages shared by forks only once
-            return sum(process.memory_full_info().pss for process in processes)
-        return resident
-    return 0
-
-
-def _disk(folder: Path) -> int:
-    used = 0
-    for parent, folders, files in os.walk(folder):
-        for name in folders + files:
-            with suppress(OSError):
-                used += max(os.lstat(Path(parent, name)).st_blocks * 512, 4096)
-    return used
-
 
 def _end_all(child: int) -> int:
     """Kill and reap every descendant. Returns the child's exit code."""
-    for kill in (os.killpg, os.kill):  # it may not have its own group yet
-        with suppress(OSError):
-            kill(child, signal.SIGKILL)
+    _kill(child)
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     with suppress(ChildProcessError):
         while True:
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)  # raises if none is left
+            # The dead count too: their groups hold whatever they forked before they went.
+            for process in psutil.Process().children(recursive=True):
+                _kill(process.pid)
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
-            for process in psutil.Process().children(recursive=True):
-                with suppress(psutil.Error):
-                    process.kill()
     return code
 
 
-def _describe(code: int, printed: bytes) -> str:
+def _kill(descendant: int) -> None:
+    with suppress(OSError):
+        if (group := os.getpgid(descendant)) != os.getpgrp():
+            os.killpg(group, signal.SIGKILL)
+    with suppress(OSError):
+        os.kill(descendant, signal.SIGKILL)
+
+
+def _describe(code: int, printed: bytearray) -> str:
     how = f"it exited with code {code}" if code >= 0 else f"it died: {signal.strsignal(-code)}"
     lines = printed.decode(errors="replace").strip().splitlines()
     return f"{how}, after printing {lines[-1][-200:]!r}" if lines else how

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 
@@ -29,14 +30,14 @@ class Budget:
         self.queries = queries
         self.cap = cap
         self.target = target  # a utility that is good enough
-        self.set_aside = NOTHING  # kept for scoring the winner once the search is over
+        self.set_aside: Callable[[], Cost] = Cost  # what scoring the winner will need
         self._committed = spent
         self._open = 0
         self._settled = asyncio.Event()
 
     @property
     def left(self) -> Cost:
-        return self.cap.plus(self._committed, -1).plus(self.set_aside, -1)
+        return self.cap.plus(self._committed, -1).plus(self.set_aside(), -1)
 
     async def reserve(self, fixed: Cost, unit: Cost, least: int, most: int) -> int:
         """Reserve `fixed` and `most` units, waiting while open reservations may free enough.

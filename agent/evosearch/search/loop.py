@@ -45,7 +45,8 @@ class Loop:
         self._progress = asyncio.Event()
         self._failure: Exception | None = None
         self._failures_in_a_row = 0
-        self._empty_at_first: int | None = 0
+        answered = any(c.cost and c.genome is not None for c in log.candidates.values())
+        self._empty_at_first = None if answered else 0
 
     async def start(self) -> Candidate:
         """The starting candidate. Scoring it is not a query."""

@@ -1,0 +1,64 @@
+"""From a task's settings to its sandbox's rules, and from a denial back to a setting."""
+
+import os
+import re
+from pathlib import Path
+
+from evosearch.errors import TaskError
+from evosearch.sandbox import grants
+from evosearch.sandbox.confinement import obstacle
+from evosearch.sandbox.rules import Rules
+from evosearch.sandbox.warden import UNCONFINABLE
+from evosearch.task import ProgramTask
+
+_OPT_OUT = "to run candidates unconfined, with all of your access, set sandbox.confine: false"
+_INHERITED = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "TMPDIR")
+_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_ADVICE = {
+    UNCONFINABLE: _OPT_OUT,
+    r"Network is down|name resolution|service not known": "sandbox.network allows the network",
+    r"Permission denied": "sandbox.read or sandbox.write can allow a path that is not private",
+    r"KeyError: '[A-Z][A-Z0-9_]+'": "sandbox.env passes a variable on",
+    r"MemoryError|Cannot allocate memory": "the limit is sandbox.memory",
+    r"File too large|File size limit": "the limit is sandbox.disk",
+    r"CUDA|NVIDIA": "sandbox.gpu allows a GPU",
+}
+
+
+def rules_for(task: ProgramTask, home: Path, run_marker: str) -> Rules:
+    """A folder that has a file named `run_marker` is a run, which no candidate may read."""
+
+    def secret(path: Path) -> bool:
+        name = path.name
+        hidden = name.startswith((".", run_marker, "__pycache__")) or name.endswith(".env")
+        return hidden or os.path.exists(path / run_marker)  # noqa: PTH110  (which never raises)
+
+    box, access = task.sandbox, None
+    if box.confine:
+        if reason := obstacle():
+            raise TaskError(f"{reason}; {_OPT_OUT}")
+        read = [task.evaluator, task.program, *box.read]
+        folders = [home, task.evaluator.parent]
+        access = grants.access(folders, task.private, secret, read, box.write, box.network, box.gpu)
+    return Rules(box.memory, box.disk, box.processes, box.gpu, access)
+
+
+def environment_for(task: ProgramTask) -> dict[str, str]:
+    if unset := [name for name in task.sandbox.env if name not in os.environ]:
+        raise TaskError(f"sandbox.env names {unset[0]}, which is not set")
+    names = [*_INHERITED, *task.sandbox.env, *["CUDA_VISIBLE_DEVICES"] * task.sandbox.gpu]
+    passed = {name: os.environ[name] for name in names if name in os.environ}
+    if "PYTHONPATH" in passed:  # the judge runs in another folder
+        entries = passed["PYTHONPATH"].split(os.pathsep)
+        passed["PYTHONPATH"] = os.pathsep.join(str(Path(entry).absolute()) for entry in entries)
+    fixed = {"LANG": "C.UTF-8", "PYTHONUTF8": "1", "PYTHONHASHSEED": "0"}
+    return fixed | dict.fromkeys(_THREADS, "1") | passed
+
+
+def explained(error: str, task: ProgramTask) -> str:
+    """With the setting that would have allowed it, and without the values of granted variables."""
+    for name in task.sandbox.env:
+        if len(value := os.environ[name]) >= 8:
+            error = error.replace(value, f"${name}")
+    advice = next((text for sign, text in _ADVICE.items() if re.search(sign, error)), None)
+    return f"{error}; {advice}" if advice else error

@@ -1,0 +1,25 @@
+"""Notes the files that this process reads, so that a resumed run can tell if one has changed."""
+
+import os
+import sys
+from importlib.util import source_from_cache
+from typing import Any
+
+
+class Reads:
+    def __init__(self) -> None:
+        self._paths: set[str] = set()
+        sys.addaudithook(self._note)
+
+    def drain(self) -> list[str]:
+        """Those read since the last call."""
+        paths, self._paths = self._paths, set()
+        return list(paths)
+
+    def _note(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open":
+            path, _, flags = arguments
+            if not isinstance(path, int) and not flags & (os.O_WRONLY | os.O_RDWR):
+                name = os.path.abspath(os.fsdecode(path))  # noqa: PTH100
+                compiled = "/__pycache__/" in name and name.endswith(".pyc")
+                self._paths.add(source_from_cache(name) if compiled else name)

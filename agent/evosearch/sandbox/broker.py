@@ -1,0 +1,98 @@
+"""Decides the system calls that a filter cannot, because they name a path or a process."""
+
+import ctypes
+import errno
+import fcntl
+import os
+import select
+import struct
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+CHMODS = ("chmod", "fchmod", "fchmodat")  # compilers need these, inside the scratch folder
+GROUPS = ("setsid", "setpgid")  # allowed until the broker closes, which then pins every group
+SIGNALS = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
+
+# From seccomp_unotify(2).
+_RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
+_NOTICE = struct.Struct("=QIIiIQ6Q")
+_ANSWER = struct.Struct("=QqiI")
+_AT_FDCWD = -100
+
+
+class Broker:
+    def __init__(self, listener: int, writable: Sequence[Path]) -> None:
+        self._listener = listener
+        self._writable = writable
+
+    def fileno(self) -> int:
+        return self._listener
+
+    def answer(self) -> None:
+        import pyseccomp
+
+        waiting = select.poll()
+        waiting.register(self._listener, select.POLLIN)
+        if not any(events & select.POLLIN for _, events in waiting.poll(0)):
+            return  # it hung up
+        with suppress(FileNotFoundError):  # the caller has died since
+            fcntl.ioctl(self._listener, _RECEIVE, notice := bytearray(_NOTICE.size))
+            ticket, caller, _, number, arch, _, *arguments = _NOTICE.unpack(notice)
+            name = pyseccomp.resolve_syscall(arch, number).decode()
+            error, flags = 0, _CONTINUE
+            try:
+                if name in CHMODS:
+                    self._chmod(caller, name, arguments)
+                    flags = 0
+                elif name in SIGNALS:
+                    _check_signal(_signed(arguments[0]))
+            except OSError as refusal:
+                error, flags = -(refusal.errno or errno.EPERM), 0
+            except OverflowError:
+                error, flags = -errno.EFAULT, 0
+            fcntl.ioctl(self._listener, _SEND, _ANSWER.pack(ticket, 0, error, flags))
+
+    def close(self) -> None:
+        os.close(self._listener)
+
+    def _chmod(self, caller: int, name: str, arguments: list[int]) -> None:
+        """Done here, on the very file that was checked, so that the caller cannot swap it."""
+        match name, arguments:
+            case "chmod", [address, mode, *_]:
+                fd, path = _AT_FDCWD, _string(caller, address)
+            case "fchmodat", [fd, address, mode, *_]:
+                fd, path = _signed(fd), _string(caller, address)
+            case _, [fd, mode, *_]:
+                fd, path = _signed(fd), ""
+        base = Path(f"/proc/{caller}", "cwd" if fd == _AT_FDCWD else f"fd/{fd}")
+        target = os.open(base / path.replace("/proc/self/", f"/proc/{caller}/"), os.O_PATH)
+        try:
+            handle = Path(f"/proc/self/fd/{target}")
+            inside = any(handle.readlink().is_relative_to(folder) for folder in self._writable)
+            if not inside or handle.is_char_device():
+                raise OSError(errno.EACCES, "outside the writable paths")
+            handle.chmod(mode & 0o777)
+        finally:
+            os.close(target)
+
+
+def _check_signal(target: int) -> None:
+    """Only the job's own processes and groups can be signalled; 0 is the caller's group."""
+    if target == 0:
+        return
+    with suppress(psutil.Error):
+        if target != -1 and psutil.Process() in psutil.Process(abs(target)).parents():
+            return
+    raise OSError(errno.EPERM, "outside the sandbox")
+
+
+def _string(process: int, address: int) -> str:
+    with Path(f"/proc/{process}/mem").open("rb", buffering=0) as memory:
+        return os.fsdecode(os.pread(memory.fileno(), 4096, address).partition(b"\0")[0])
+
+
+def _signed(argument: int) -> int:
+    return ctypes.c_int(argument).value

@@ -1,0 +1,62 @@
+"""What confinement adds to an evaluation, beside no confinement and a fresh interpreter.
+
+Usage: python benchmarks/sandbox.py
+"""
+
+import asyncio
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+from evosearch.programs.isolation import environment_for, rules_for
+from evosearch.programs.judge import TRAIN, Brief
+from evosearch.programs.panel import Panel
+from evosearch.runs import journal
+from evosearch.task import ProgramTask
+
+ROUNDS = 300
+EVALUATOR = (
+    "def evaluate(path):\n    exec(open(path).read(), names := {})\n    return names['VALUE']"
+)
+
+
+def panel(home: Path, confine: bool) -> Panel:
+    files = {"program": home / "start.py", "evaluator": home / "evaluator.py"}
+    settings = {
+        "kind": "program",
+        "goal": "-",
+        "model": {"name": "-"},
+        "sandbox": {"confine": confine},
+    }
+    task = ProgramTask.model_validate(settings | files)
+    brief = Brief(task.evaluator, "start.py", 1, 10, rules_for(task, home, journal.FILE))
+    return Panel(brief, home, environment_for(task), size=1)
+
+
+async def main(home: Path) -> None:
+    (home / "start.py").write_text("VALUE = 0")
+    (home / "evaluator.py").write_text(EVALUATOR)
+    panels = {"confined": panel(home, True), "unconfined": panel(home, False)}
+    times: dict[str, list[float]] = {name: [] for name in [*panels, "fresh interpreter"]}
+    for number in range(ROUNDS):
+        for name, judges in panels.items():
+            began = time.perf_counter()
+            evaluation = await judges.evaluate(f"VALUE = {number}", TRAIN)
+            times[name].append(time.perf_counter() - began)
+            assert evaluation.utility == number, evaluation.error
+        began = time.perf_counter()
+        subprocess.run([sys.executable, home / "start.py"], check=True)
+        times["fresh interpreter"].append(time.perf_counter() - began)
+    for name, seconds in times.items():
+        ratio = median(seconds) / median(times["confined"])
+        print(f"{name:18} {median(seconds) * 1000:6.2f} ms  {ratio:5.2f}x")
+    for judges in panels.values():
+        judges.close()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        asyncio.run(main(Path(folder)))
