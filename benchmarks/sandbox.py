@@ -1,9 +1,12 @@
 """What confinement adds to an evaluation, beside no confinement and a fresh interpreter.
 
+All three have NumPy ready to use.
+
 Usage: python benchmarks/sandbox.py
 """
 
 import asyncio
+import itertools
 import subprocess
 import sys
 import tempfile
@@ -17,7 +20,7 @@ from evosearch.programs.panel import Panel
 from evosearch.runs import journal
 from evosearch.task import ProgramTask
 
-ROUNDS = 300
+ROUNDS, IN_A_ROW = 4, 50
 EVALUATOR = (
     "def evaluate(path):\n    exec(open(path).read(), names := {})\n    return names['VALUE']"
 )
@@ -41,15 +44,15 @@ async def main(home: Path) -> None:
     (home / "evaluator.py").write_text(EVALUATOR)
     panels = {"confined": panel(home, True), "unconfined": panel(home, False)}
     times: dict[str, list[float]] = {name: [] for name in [*panels, "fresh interpreter"]}
-    for number in range(ROUNDS):
-        for name, judges in panels.items():
+    for _ in range(ROUNDS):
+        for name, number in itertools.product(times, range(IN_A_ROW)):
             began = time.perf_counter()
-            evaluation = await judges.evaluate(f"VALUE = {number}", TRAIN)
+            if name in panels:
+                evaluation = await panels[name].evaluate(f"VALUE = {number}", TRAIN)
+                assert evaluation.utility == number, evaluation.error
+            else:
+                subprocess.run([sys.executable, "-c", "import numpy"], check=True)
             times[name].append(time.perf_counter() - began)
-            assert evaluation.utility == number, evaluation.error
-        began = time.perf_counter()
-        subprocess.run([sys.executable, home / "start.py"], check=True)
-        times["fresh interpreter"].append(time.perf_counter() - began)
     for name, seconds in times.items():
         ratio = median(seconds) / median(times["confined"])
         print(f"{name:18} {median(seconds) * 1000:6.2f} ms  {ratio:5.2f}x")

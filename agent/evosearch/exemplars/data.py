@@ -60,7 +60,7 @@ def load_splits(task: ExemplarTask) -> Splits:
 
 def _clean(table: pd.DataFrame, path: str) -> pd.DataFrame:
     """Distinct texts, each with one spelling of its label."""
-    *inputs, label = (column.str.replace("\r\n", "\n").str.strip() for _, column in table.items())
+    *inputs, label = (column.str.normalize("NFC").str.replace("\r\n", "\n").str.strip() for _, column in table.items())
     text = inputs[0]
     for column in inputs[1:]:
         text = (text + "\n" + column).str.strip()
@@ -76,11 +76,14 @@ def _clean(table: pd.DataFrame, path: str) -> pd.DataFrame:
             first,
         )
     rows = rows[whole]
-    commonest: dict[str, str] = {}
-    spellings = rows["label"].value_counts().index
-    respelt = {spelt: commonest.setdefault(spelt.casefold(), spelt) for spelt in spellings}
-    rows = rows.assign(label=rows["label"].map(respelt))
-    return rows[~rows["text"].str.lower().str.replace(r"\s+", " ", regex=True).duplicated()]
+    spellings = rows["label"].value_counts().index.to_series()
+    commonest = spellings.groupby(_folded(spellings).str.rstrip(".")).transform("first")
+    rows = rows.assign(label=rows["label"].map(commonest))
+    return rows[~_folded(rows["text"]).duplicated()]
+
+
+def _folded(texts: "pd.Series[str]") -> "pd.Series[str]":
+    return texts.str.normalize("NFKC").str.lower().str.replace(r"\s+", " ", regex=True)
 
 
 def _interleaved(rows: pd.DataFrame, evenly: bool) -> pd.DataFrame:
