@@ -7,6 +7,7 @@ import asyncio
 import csv
 import sys
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,7 @@ def report(what: str, ours: float, theirs: float) -> None:
 
 
 async def main(data: str, name: str = "HuggingFaceTB/SmolLM2-135M-Instruct") -> None:
+    warnings.simplefilter("ignore", FutureWarning)  # for past_key_values, which all versions know
     rows = list(csv.DictReader(Path(data).read_text("utf-8").splitlines()))
     ours = Embedded(ModelSettings(name=name, temperature=0))
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side="left")

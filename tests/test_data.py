@@ -47,7 +47,9 @@ SAVED = {
     "windows.csv": "\ufeff" + TABLE.to_csv(index=False, lineterminator="\r\n"),
     "title.csv": "My export\n\n" + TABLE.to_csv(index=False, header=["Text ", "LABEL"]) + ",\n\n",
     "numbered.csv": TABLE.to_csv().replace("\n", "\n\n"),
-    "respelt.csv": TABLE.to_csv(index=False).replace(",no\n", ", No. \n", 3).replace(",NA\n", ",\uff2e\uff21\n", 1),
+    "respelt.csv": TABLE.to_csv(index=False)
+    .replace(",no\n", ", No. \n", 3)
+    .replace(",NA\n", ",\uff2e\uff21\n", 1),
     "repeated.csv": TABLE.to_csv(index=False)
     + TABLE.to_csv(index=False, header=False).replace("Row", "ROW "),
     "lines.jsonl": TABLE.to_json(orient="records", lines=True),

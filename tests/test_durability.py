@@ -164,15 +164,16 @@ def test_a_finished_run_extends_with_another_model(serve, program_task):
 
 
 @pytest.mark.parametrize(
-    "name", ["evaluator.py", "start.py", "helper.py", "answers.txt", "late.txt"]
+    "name", ["evaluator.py", "start.py", "helper.py", "../answers.txt", "late.txt", "harness.sh"]
 )
 def test_a_changed_file_is_refused_by_name(serve, program_task, home, name):
-    for file in ("helper.py", "answers.txt", "late.txt", "notes.txt"):
+    for file in ("helper.py", "../answers.txt", "late.txt", "harness.sh", "notes.txt"):
         (home / file).write_text("")
-    evaluator = "import helper\n" + EVALUATOR.replace(
-        "return program", "open('late.txt')\n    return program"
+    evaluator = "import helper, subprocess\n" + EVALUATOR.replace(
+        "return program",
+        "open('late.txt')\n    subprocess.run('sh harness.sh', shell=True)\n    return program",
     )
-    evaluator = evaluator.replace("    return [0", "    open('answers.txt')\n    return [0")
+    evaluator = evaluator.replace("    return [0", "    open('../answers.txt')\n    return [0")
     evosearch.search(program_task(serve(plateau), evaluator=evaluator), "run")
     (home / "notes.txt").write_text("no one reads this")
     evosearch.resume("run")
@@ -242,3 +243,17 @@ def test_a_stored_run_of_format_1_opens_whole_and_goes_on(serve, home, kind, scr
         )
     more = opened.spent.queries + 5
     assert evosearch.resume("run", overrides=[f"budget.queries={more}"]).spent.queries == more
+
+
+def test_an_evaluator_edited_during_the_run_stops_it(serve, program_task, home):
+    def script(body):
+        if len(server.requests) == 5:
+            (home / "evaluator.py").write_text(EVALUATOR.replace("value()", "value() + 1000"))
+        return plateau(body)
+
+    server = serve(script)
+    with pytest.raises(evosearch.Stopped, match=r"evaluator\.py changed"):
+        evosearch.search(program_task(server, concurrency=1), "run")
+    (home / "evaluator.py").write_text(EVALUATOR)
+    assert evosearch.resume("run").best.score < 11
+    assert len(server.requests) == 12

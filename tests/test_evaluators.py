@@ -24,7 +24,8 @@ def test_only_finite_numbers_are_scores(task):
         "0.0",
         "np.float32(0)",
         "{'combined_score': 0, 'score': 9, 'x': object()}",
-        "types.SimpleNamespace(score=0)",
+        "types.SimpleNamespace(score=0, metrics={'other': 1})",
+        "{'metrics': {'score': 0}}",
         "types.SimpleNamespace(metrics={'combined_score': 0})",
     ]
     evaluations = evaluate(task(), *map(returning, failures + scores))
@@ -105,14 +106,16 @@ def test_answers_and_future_inputs_never_enter_the_candidates_process(task):
         return len(outputs[0]) if outputs[0] else -len(outputs[1] or [])
     """
     search = """
-    import gc, re
-    holders = [o for o in gc.get_objects() if type(o) in (dict, list, tuple)]
-    holders += [sys._getframe(n).f_locals for n in (1, 2)]
-    texts = {s for holder in holders for s in gc.get_referents(holder) if type(s) is str}
+    import re
+    found = set()
+    with open("/proc/self/mem", "rb", 0) as memory:
+        for start, end in re.findall(r"(?m)^(\\w+)-(\\w+) rw", open("/proc/self/maps").read()):
+            region = os.pread(memory.fileno(), int(end, 16) - int(start, 16), int(start, 16))
+            found.update(re.findall(rb"(?:answer|next)-[0-9a-f]{16}", region))
     """
-    found = "[s for s in texts if re.fullmatch('(answer|next)-[0-9a-f]{16}', s)]"
-    # Nothing at the first step; at the second, only the input that it was then given.
-    assert evaluate(task(evaluator), returning(found, search))[0].utility == -1
+    # Nothing in its memory at the first step; at the second, only the input that it was given.
+    [evaluation] = evaluate(task(evaluator), returning("list(map(bytes.decode, found))", search))
+    assert (evaluation.error, evaluation.utility) == (None, -1)
 
 
 @pytest.mark.parametrize("name", ["bin_packing", "symbolic_regression", "tsp"])

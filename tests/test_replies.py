@@ -78,8 +78,8 @@ def test_backticks_inside_a_string_are_code(code, wrap):
         ("Try sorting first.", False, "no code"),
         ("Done", False, "no code"),
         ("", False, "no code"),
-        (f"<think>{fenced(CODE)}", True, "unfinished"),
-        ("```python\ndef f(x):\n    x += 1\n    return x", True, "unfinished"),
+        (f"<think>{fenced(CODE)}", True, "no code"),
+        ("```python\ndef f(x):\n    x += 1\n    return x", True, "no code"),
         (fenced("def g(x):\n    return 1"), False, "does not define f"),
         (fenced("def f(x):\n    return ("), False, "not Python"),
         (fenced("def f(x):\n    return " + "-" * 50_000 + "x"), False, "not Python"),
@@ -181,3 +181,44 @@ def test_identity_ignores_comments_and_spacing_only():
     assert c('char *s = "a b";') != c('char *s = "a  b";')
     assert c('char *s = " ";') != c('char *s = "  ";')
     assert c("#define N 1\n") != c("#define N 2\n")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Here is the code:\n" + fenced("return (x * 2);", "c") + "I inlined g(x).",
+        fenced("return (x * 2);", "cpp"),
+        "Here is the code:\nreturn (x * 2);\nIt doubles (as asked).",
+        fenced("int f(int x) {\n  return (x * 2);\n}", "c"),
+    ],
+)
+def test_prose_and_frozen_code_stay_out_of_a_c_block(reply):
+    start = "/* About f,\n   at length. */\nint f(int x) {  // pure\n  // EVOLVE-BLOCK-START\n  return x;\n  // EVOLVE-BLOCK-END\n}\n"
+    assert read(reply, start, "a.c") == start.replace("return x", "return (x * 2)")
+    with pytest.raises(Unusable, match="no code"):
+        read("Try sorting first (it helps).", start, "a.c")
+
+
+def test_a_usage_snippet_does_not_beat_a_short_block():
+    start = "def f(x):\n    # EVOLVE-BLOCK-START\n    y = x\n    # EVOLVE-BLOCK-END\n    return y\n"
+    assert "y = 2 * x" in read(fenced("y = 2 * x") + fenced("print(f(3), f(4), f(5))"), start)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "def g(x): return 2\nTABLE = [g(i) for i in range(9)]\ndef f(x): return TABLE[x]",
+        "def f(x): return T[x]\ndef g(x): return 2\nN = 3; T = []\nfor i in range(N): T.append(g(i))\nprint(f(99))",
+        "def f(x): return f.n\nf.n = 2\nunused = f(nothing)",
+        "def f(x): return 1\nf = (lambda h: lambda x: 2 * h(x))(f)",
+        "from __future__ import annotations\ndef f(x: Unknown): return math.floor(2.5)",
+    ],
+)
+def test_tidying_keeps_what_the_program_needs(code):
+    exec(read(fenced(code), "import math\ndef g(x): pass\ndef f(x): pass\n"), names := {})
+    assert names["f"](1) == 2
+
+
+def test_layout_counts_where_it_has_meaning():
+    canonical = Language.of(Path("a.yaml")).canonical
+    assert canonical("a:\n  b: 1\n") != canonical("a:\nb: 1\n")

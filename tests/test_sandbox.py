@@ -291,3 +291,19 @@ def test_a_candidate_cannot_touch_its_score(task):
 def test_bundled_tasks_cannot_be_cheated(name, forgery, reason):
     program = f"import sys\nsys.modules['evaluator'].run = {forgery}"
     assert reason in evaluate(bundled("tasks") / name / "task.yaml", program)[0].error
+
+
+def test_a_granted_folder_keeps_its_secrets(task, home, tmp_path):
+    secrets = ["../lib/.env", "../lib/run/journal.sqlite", "answers/a"]
+    for name in [*secrets, "../lib/open", "../lib/.named"]:
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).touch()
+    settings = {"private": ["answers"], "sandbox": {"read": ["..", "answers/a", "../lib/.named"]}}
+    deeds = [f"open({name!r})" for name in ["../lib/open", "../lib/.named", *secrets]]
+    assert [bool(error) for error in errors(task(**settings), *deeds)] == [False] * 2 + [True] * 3
+
+
+def test_a_denial_that_the_evaluator_hides_is_shown(task):
+    evaluator = "def evaluate(path):\n    try: open('log', 'w')\n    except OSError as e: return {'score': 0, 'error': str(e)}"
+    with pytest.raises(TaskError, match=r"sandbox\.write"):
+        evaluate(task(evaluator))

@@ -8,7 +8,7 @@ import pytest
 import evosearch
 from evosearch.models.server import Server
 from evosearch.task import ModelSettings
-from scripted import Raw, completion, error, plateau
+from scripted import Raw, completion, error, plateau, prompt_of
 
 
 def as_vllm(server, label_logits=True):
@@ -103,9 +103,49 @@ def test_rejected_fields_are_dropped_once_and_remembered(serve, program_task, ca
 
 
 @pytest.mark.parametrize(
-    "empty", [completion(None), Raw(200, {"choices": [], "usage": completion("").body["usage"]})]
+    "empty",
+    [
+        completion(None),
+        Raw(200, completion("").body | {"choices": [None]}),
+        Raw(200, {"choices": [], "usage": completion("").body["usage"]}),
+    ],
 )
 def test_an_empty_reply_is_a_query_and_its_tokens_count(serve, program_task, empty):
     result = evosearch.search(program_task(serve(lambda body: empty), budget={"queries": 4}))
     assert (result.spent.queries, result.spent.failures, result.spent.evaluations) == (4, 4, 0)
     assert result.spent.completion_tokens == 40
+
+
+@pytest.mark.parametrize(
+    "complaint", ["max_tokens is too large: at most 3000", "maximum context length is 3000"]
+)
+def test_a_reply_too_long_for_the_server_is_shortened(serve, program_task, complaint):
+    server = serve(
+        lambda body: error(400, complaint) if body["max_tokens"] > 3000 else plateau(body)
+    )
+    assert evosearch.search(program_task(server)).spent.failures == 0
+    assert server.requests[-1]["max_tokens"] == 2048
+
+
+def test_a_filtered_prompt_fails_only_its_query(serve, program_task):
+    def script(body):
+        return (
+            error(400, "no", code="content_filter")
+            if "scores" in prompt_of(body)
+            else plateau(body)
+        )
+
+    spent = evosearch.search(program_task(serve(script))).spent
+    assert spent.failures == spent.by_operator["mutation"] > 0
+
+
+def test_content_may_come_in_parts(serve, program_task):
+    parts = [{"type": "text", "text": "def value():"}, {"type": "text", "text": " return 3"}]
+    assert evosearch.search(program_task(serve(lambda body: completion(parts)))).best.score == 3
+
+
+def test_a_model_that_never_names_a_label_stops_the_run(serve, exemplar_task):
+    server = serve(lambda body: "I cannot say.")
+    with pytest.raises(evosearch.Stopped, match="The last: 'I cannot say"):
+        evosearch.search(exemplar_task(server))
+    assert len(server.requests) < 100

@@ -156,7 +156,7 @@ def test_a_rate_limit_is_waited_out_and_costs_no_query(serve, program_task):
 def test_hopeless_errors_stop_at_once(serve, program_task, refusal, message):
     server = serve(lambda body: refusal)
     with pytest.raises(evosearch.Stopped, match=message) as stop:
-        evosearch.search(program_task(server, concurrency=1))
+        evosearch.search(program_task(server, concurrency=1, model={"max_tokens": 200}))
     assert (len(server.requests), stop.value.result.spent.queries) == (1, 0)
 
 
@@ -217,3 +217,9 @@ def test_openais_key_never_goes_to_another_server(serve, exemplar_task, monkeypa
     evosearch.search(exemplar_task(first, budget={"queries": 8}, **models), force=True)
     assert second.requests
     assert KEY not in repr(second.headers_seen)
+
+
+def test_a_budget_lost_to_dropped_requests_is_a_failure(serve, program_task):
+    server = serve(lambda body: 1 / 0)  # the connection drops
+    with pytest.raises(evosearch.Stopped, match="replies never came"):
+        evosearch.search(program_task(server, budget={"tokens": 8000}))

@@ -94,11 +94,10 @@ def _run(
 ) -> Result:
     history.watcher = watcher
     engine = Engine(task, Path(opening["origin"]).parent, folder, history)
-    earlier = history.opening
     try:
         return engine.deliver(*asyncio.run(engine.run(opening)))
     except (Exception, KeyboardInterrupt) as error:
-        if history.opening is earlier or (isinstance(error, TaskError) and not history.usage):
+        if not engine.began or (isinstance(error, TaskError) and not history.usage):
             raise  # a check failed, before anything was spent
         interrupted = isinstance(error, KeyboardInterrupt)
         reason = "interrupted" if interrupted else str(error)

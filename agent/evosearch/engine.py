@@ -5,13 +5,13 @@ import hashlib
 import json
 import logging
 import math
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Protocol
 
-from evosearch.errors import TaskError
+from evosearch.errors import RunError, TaskError
 from evosearch.models.meter import Meter, load
 from evosearch.runs import folder as folders
 from evosearch.runs import journal
@@ -19,7 +19,7 @@ from evosearch.runs.history import History
 from evosearch.runs.result import Outcome, Result, result_of, winner
 from evosearch.screen.tier import Plan, run_screen
 from evosearch.search.allocator import Adaptive, Allocator, FixedSplit
-from evosearch.search.budget import Budget, Cost, Exhausted
+from evosearch.search.budget import NOTHING, Budget, Cost, Exhausted
 from evosearch.search.candidate import Candidate, Family
 from evosearch.search.loop import Loop
 from evosearch.search.policies import Evolution
@@ -29,6 +29,8 @@ from evosearch.task import ModelSettings, ProgramTask, Task
 
 log = logging.getLogger(__name__)
 
+WINDING_UP = Cost(seconds=0.25)
+
 
 class Kind(Problem, Protocol):
     """A problem, with what a run needs besides the search."""
@@ -36,7 +38,7 @@ class Kind(Problem, Protocol):
     async def open(self) -> None:
         """Finish checking the task, once the models are open."""
 
-    def fingerprint(self) -> Mapping[str, Any]:
+    def fingerprint(self, registered: Iterable[str]) -> Mapping[str, Any]:
         """All that scores depend on, or its hash, as JSON under a name that the user knows."""
 
     def export(self, genome: Any) -> dict[str, str]:
@@ -48,6 +50,7 @@ class Kind(Problem, Protocol):
 class Engine:
     def __init__(self, task: Task, home: Path, folder: Path, history: History) -> None:
         """Loads the data and the models. `home` is the folder of the task file."""
+        self.began = False  # whether the checks have passed
         self._task = task
         self._folder = folder
         self._history = history
@@ -72,15 +75,16 @@ class Engine:
             for meter in self._meters:
                 resources.push_async_callback(meter.model.close)
                 await meter.model.open()
-            await self._problem.open()
+            if limit := await self._within_budget(self._problem.open()):
+                raise TaskError(f"the run cannot start: {limit}")
             plan = self._register()
             self._history.record("open", **opening, task=task.model_dump(mode="json"))
+            self.began = True
             folders.snapshot(self._folder, task)
             loop = Loop(self._problem, self._budget, self._history, task.concurrency, task.seed)
             limit = await self._within_budget(self._explore(loop, plan, force, screen_only))
-            if limit and not self._history.queries and not self._met_target():
-                raise TaskError(f"the budget is too small for one query: {limit}")
-            self._budget.set_aside = Cost
+            limit = limit and self._accounted_for(limit)
+            self._budget.set_aside = lambda: NOTHING
             if not self._history.ranked and (cut := await self._within_budget(self._rank())):
                 limit = f"the final scores are incomplete, because {cut}"
         if (verdict := self._history.verdict) is None:
@@ -111,7 +115,7 @@ class Engine:
 
     def _register(self) -> Plan:
         """Fix the terms before the first query, and hold a resumed run to them."""
-        sources = dict(self._problem.fingerprint())
+        sources = dict(self._problem.fingerprint(self._history.registration.get("sources", ())))
         if not self._history.registration:
             plan = Plan.of(self._task, self._problem.baselines)
             terms = {"plan": asdict(plan), "seed": self._task.seed, "sources": sources}
@@ -143,7 +147,7 @@ class Engine:
     async def _explore(self, loop: Loop, plan: Plan, force: bool, screen_only: bool) -> None:
         history = self._history
         await loop.start()
-        self._budget.set_aside = self._problem.closing_cost
+        self._budget.set_aside = lambda: self._problem.closing_cost().plus(WINDING_UP)
         if history.verdict is None:
             history.record("verdict", **asdict(await run_screen(loop, plan)))
         if screen_only or (history.verdict and history.verdict.refused and not force):
@@ -175,9 +179,18 @@ class Engine:
         test_utility = test.utility if test and not test.error else None
         self._history.record("standing", **standing, test_utility=test_utility)
 
-    def _met_target(self) -> bool:
-        leader = self._history.leader
-        return leader is not None and leader.utility >= self._budget.target
+    def _accounted_for(self, limit: str) -> str:
+        """Reaching a limit is a normal end, unless the budget bought nothing or was mostly lost."""
+        history = self._history
+        if limit.startswith(("budget.tokens", "budget.dollars")) and (
+            lost := history.unconfirmed.tokens
+        ):
+            limit += f"; {lost:g} tokens are held for requests whose replies never came"
+            if lost > history.committed.tokens / 2:
+                raise RunError(f"{limit}. Raise the cap, or lower model.max_tokens")
+        if not history.queries and not limit.startswith("budget.target"):
+            raise TaskError(f"the budget is too small for one query: {limit}")
+        return limit
 
 
 def _kind(task: Task, home: Path, connect: Callable[[ModelSettings], Meter], past: History) -> Kind:

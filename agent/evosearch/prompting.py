@@ -10,7 +10,7 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from evosearch.bundled import bundled
 from evosearch.errors import TaskError
-from evosearch.models.base import Overflow, Reply, Request
+from evosearch.models.base import Declined, Reply, Request
 from evosearch.models.meter import Meter
 from evosearch.search.candidate import Candidate, Query
 from evosearch.search.operator import Proposal
@@ -38,7 +38,7 @@ class Template:
     def render(self, **values: Any) -> str:
         try:
             return self._template.render(values)
-        except jinja2.TemplateError as error:
+        except Exception as error:  # a filter can raise anything
             raise TaskError(f"{self.path}: {error}; it can use {', '.join(values)}") from None
 
 
@@ -59,11 +59,11 @@ class Prompted:
     async def propose(self, query: Query, parents: Sequence[Candidate]) -> Proposal:
         request, read = self.pose(query, parents)
         try:
-            reply = await self.meter.generate(query.id, request)
-        except Overflow as error:
+            reply = await self.meter.generate(query.key, request)
+        except Declined as error:
             if not parents:
                 raise
-            return Proposal(error=str(error))  # shorter parents may fit
+            return Proposal(error=str(error))  # other parents may pass
         cost = max(reply.prompt_tokens + reply.completion_tokens, 1)
         try:
             return Proposal(read(reply), cost=cost)

@@ -1,5 +1,6 @@
 """What a task file can say."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -23,7 +24,7 @@ from pydantic import (
 def _resolve(path: Path, info: ValidationInfo) -> Path:
     """Against the task file, or against the working directory if it came from `--set`."""
     folder = info.context.folder_of(info.field_name, path) if info.context else Path.cwd()
-    return Path(folder, path.expanduser()).resolve()
+    return Path(folder, os.path.expanduser(path)).resolve()  # noqa: PTH111  (never raises)
 
 
 def _existing(path: Path) -> Path:
@@ -107,9 +108,17 @@ class ModelSettings(Settings):
             parts = urlsplit(url)
             if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
                 raise ValueError("give a URL such as http://127.0.0.1:8000/v1")
-            if parts.password or parts.query:
+            if parts.username or parts.password or parts.query:
                 raise ValueError("runs record the URL, so pass credentials with api_key_env")
         return url
+
+    @field_validator("extra_body")
+    @classmethod
+    def _not_ours(cls, body: dict[str, Any]) -> dict[str, Any]:
+        ours = ("model", "messages", "n", "stream", "max_tokens", "max_completion_tokens")
+        if clash := [name for name in ours if name in body]:
+            raise ValueError(f"evo sets {clash[0]} itself; a reply's length is model.max_tokens")
+        return body
 
     @model_validator(mode="after")
     def _suit_the_backend(self) -> Self:
@@ -193,12 +202,22 @@ class TaskBase(Settings):
 
     @property
     def sign(self) -> int:
-        """Turns a score into a utility, and back."""
+        """Turns a score into a utility."""
         return 1
 
     @property
     def models(self) -> list[ModelSettings]:
         return [self.model]
+
+    def score_of(self, utility: float) -> float:
+        return self.sign * utility + 0.0  # never -0.0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_is_unset(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        return {
+            key: v for key, v in settings.items() if v is not None or key not in cls.model_fields
+        }
 
     @model_validator(mode="after")
     def _affordable(self) -> Self:

@@ -60,7 +60,10 @@ def load_splits(task: ExemplarTask) -> Splits:
 
 def _clean(table: pd.DataFrame, path: str) -> pd.DataFrame:
     """Distinct texts, each with one spelling of its label."""
-    *inputs, label = (column.str.normalize("NFC").str.replace("\r\n", "\n").str.strip() for _, column in table.items())
+    *inputs, label = (
+        column.str.normalize("NFC").str.replace("\r\n", "\n").str.strip()
+        for _, column in table.items()
+    )
     text = inputs[0]
     for column in inputs[1:]:
         text = (text + "\n" + column).str.strip()

@@ -102,7 +102,7 @@ class ExemplarProblem:
             self._scorer.bound(shown, sample) for shown in (range(self._task.shots), self.start)
         ]
 
-    def fingerprint(self) -> Mapping[str, Any]:
+    def fingerprint(self, registered: Iterable[str]) -> Mapping[str, Any]:
         return {
             "the data": hashlib.sha256(json.dumps(vars(self._splits)).encode()).hexdigest(),
             "candidates": list(map(list, self._splits.candidates)),  # what a set's numbers mean

@@ -35,11 +35,23 @@ class LabelScores(Answer):
     log_probs: list[list[float]]  # [prompt][label], normalised over the labels
 
 
-class Overflow(RunError):
+class Declined(RunError):
+    """The model will not take this prompt: it is too long, or a filter stopped it."""
+
+
+class Overflow(Declined):
     """A prompt is longer than the model's context."""
 
 
-class Unavailable(RunError):
+class Failed(RunError):
+    """A request came to nothing."""
+
+    def __init__(self, message: str, billed: bool = False) -> None:
+        super().__init__(message)
+        self.billed = billed  # it may have been served all the same
+
+
+class Unavailable(Failed):
     """The server failed in a way that may pass."""
 
     def __init__(
@@ -49,10 +61,9 @@ class Unavailable(RunError):
         retry_after: float | None = None,
         billed: bool = False,
     ) -> None:
-        super().__init__(message)
+        super().__init__(message, billed)
         self.status = status  # None if no server answered
         self.retry_after = retry_after
-        self.billed = billed  # the request may have been served, and its reply lost
 
 
 class Model(Protocol):

@@ -12,11 +12,12 @@ import httpx2
 import openai
 
 from evosearch.errors import RunError, TaskError
-from evosearch.models.base import Overflow, Unavailable
+from evosearch.models.base import Declined, Overflow, Unavailable
 from evosearch.task import ModelSettings
 
 OPENAI_URL = "https://api.openai.com/v1"
 _EMPTY_ACCOUNT = {"insufficient_quota", "billing_not_active"}
+_FILTERED = {"content_filter", "content_policy_violation", "invalid_prompt"}
 _OVERFLOW = ("maximum context length", "context_length_exceeded", "exceed_context_size")
 
 
@@ -92,6 +93,8 @@ class Endpoint:
             return Unavailable(message, status, _retry_after(error.response.headers))
         if status == 401:
             message += " (check the key that model.api_key_env names)"
+        if error.code in _FILTERED:
+            return Declined(message)
         if any(sign in detail for sign in _OVERFLOW):
             return Overflow(message)
         return Rejected(message, status, self.redact(detail))

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import tenacity
 
 from evosearch.errors import RunError
-from evosearch.models.base import Answer, Model, Reply, Request, Unavailable, token_bound
+from evosearch.models.base import Answer, Failed, Model, Reply, Request, Unavailable, token_bound
 from evosearch.search.budget import NOTHING, Budget, Cost
 from evosearch.task import ModelSettings
 
@@ -60,9 +60,9 @@ class Meter:
         """Room for an answer of this many tokens, and for thinking unless we begin the reply."""
         return self.settings.max_tokens or (answer if self.begins_replies else max(answer, 8192))
 
-    async def generate(self, query: int, request: Request) -> Reply:
+    async def generate(self, key: str, request: Request) -> Reply:
         answer = await self._call(
-            f"query {query}",
+            key,
             lambda room: self.model.generate(replace(request, max_tokens=room)),
             Answer(token_bound(request.prompt + request.begun), request.max_tokens),
             least=min(request.max_tokens, LEAST_REPLY_TOKENS),
@@ -131,7 +131,7 @@ class Meter:
                 dollars = spent.dollars if self.settings.price else None
                 self._ledger.answered(key, asdict(answer) | notes | {"dollars": dollars})
             except RunError as error:
-                if not (isinstance(error, Unavailable) and error.billed):
+                if not (isinstance(error, Failed) and error.billed):
                     spent = NOTHING
                     self._ledger.released(key)
                 raise

@@ -3,14 +3,18 @@
 import asyncio
 import logging
 import re
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import cycle
 from typing import Any
 
 from evosearch.errors import RunError, TaskError
 from evosearch.models.base import (
     Answer,
+    Failed,
     LabelScores,
+    Overflow,
     Reply,
     Request,
     Unavailable,
@@ -25,6 +29,9 @@ log = logging.getLogger(__name__)
 
 # Fields that some models reject, and what to send in their place.
 _SUBSTITUTES = {"max_tokens": "max_completion_tokens", "temperature": None, "seed": None}
+_TOO_MANY = re.compile(r"max_\w*tokens.{0,80}(too large|at most|less than|exceed|maximum|range)")
+_LEAST_ROOM = 512
+_MOST_UNLABELLED = 64
 _MOST_LABEL_TOKENS = 128  # vLLM's limit on logprob_token_ids
 _MOST_PROMPTS = 1024  # and on one request
 _LABEL_REPLY_TOKENS = 32
@@ -41,6 +48,9 @@ class Server:
         self._endpoint = Endpoint(settings)
         self._vllm = False
         self._rejected: set[str] = set()
+        self._longest_reply = sys.maxsize
+        self._ever_labelled = False
+        self._unlabelled: list[str] = []  # the replies before the first that named a label
         self._labels: Sequence[str] = ()
         self._tree: LabelTree | None = None
 
@@ -55,7 +65,8 @@ class Server:
             if error.status is None:
                 raise RunError(f"{error}. Is the server running at model.base_url?") from None
             listed = []  # it is there, and requests will wait for it
-        names = [model.get("id") for model in listed if model.get("owned_by") == "vllm"]
+        models = (model for model in listed if isinstance(model, dict))
+        names = [model.get("id") for model in models if model.get("owned_by") == "vllm"]
         if names and self._settings.name not in names:
             raise TaskError(f"{self._endpoint.url} serves {names[0]}, not {self._settings.name}")
         self._vllm = self.continues = bool(names)
@@ -119,45 +130,54 @@ class Server:
             body["stop"] = request.stop
         if request.pattern and self._vllm:
             body["structured_outputs"] = {"regex": request.pattern}
-        reply = await self._post("/chat/completions", self._settings.extra_body | body)
-        choice = (reply.get("choices") or [{}])[0]
-        content = (choice.get("message") or {}).get("content")
-        text = self._endpoint.redact(content if isinstance(content, str) else "")
+        reply = await self._fitted(body | self._settings.extra_body)
+        text, cut_off = _content(reply)
         bound = Answer(token_bound(request.prompt + request.begun), request.max_tokens)
         usage = _usage(reply, bound)
-        return Reply(
-            usage.prompt_tokens,
-            usage.completion_tokens,
-            request.begun + text.encode(errors="replace").decode(),  # JSON admits lone surrogates
-            cut_off=choice.get("finish_reason") == "length",
-        )
+        text = request.begun + self._endpoint.redact(text)
+        return Reply(usage.prompt_tokens, usage.completion_tokens, text, cut_off)
+
+    async def _fitted(self, body: dict[str, Any]) -> dict[str, Any]:
+        """Ask for a shorter reply for as long as its length may be what the server objects to."""
+        room = min(body["max_tokens"], self._longest_reply)
+        while True:
+            try:
+                return await self._post("/chat/completions", body | {"max_tokens": room})
+            except (Overflow, Rejected) as error:
+                too_many = isinstance(error, Rejected) and _TOO_MANY.search(error.detail)
+                if room <= _LEAST_ROOM or not (too_many or isinstance(error, Overflow)):
+                    raise
+                room //= 2
+                if too_many and room < self._longest_reply:
+                    log.warning("The server rejects so long a reply; asking for %d tokens.", room)
+                    self._longest_reply = room
 
     async def _post(self, path: str, body: dict[str, Any]) -> dict[str, Any]:
         """Send `body`, less the fields that this server has been seen to reject."""
         while True:
-            sent = {_SUBSTITUTES[k] if k in self._rejected else k: v for k, v in body.items()}
-            fields = {name: value for name, value in sent.items() if name}
+            renamed = {_SUBSTITUTES[k] if k in self._rejected else k: v for k, v in body.items()}
+            fields = {name: value for name, value in renamed.items() if name}
             try:
                 return await self._endpoint.request(path, {"model": self._settings.name, **fields})
             except Rejected as error:
-                named = (
-                    f for f in _SUBSTITUTES if f in fields and re.search(rf"\b{f}\b", error.detail)
-                )
-                if error.status not in (400, 422) or (field := next(named, None)) is None:
+                words = re.findall(r"\w+", error.detail)
+                field = next((w for w in words if w in _SUBSTITUTES and w in fields), None)
+                if not field or error.status not in (400, 422) or _TOO_MANY.search(error.detail):
                     raise
                 if field not in self._rejected:
-                    log.warning(
-                        "The server rejects %s; sending %s.", field, _SUBSTITUTES[field] or "none"
-                    )
+                    instead = _SUBSTITUTES[field] or "none"
+                    log.warning("The server rejects %s; sending %s.", field, instead)
                     self._rejected.add(field)
 
     async def _generate_label(self, prompt: str) -> LabelScores:
+        if not self._ever_labelled and len(self._unlabelled) >= _MOST_UNLABELLED:
+            raise RunError(f"no reply has named a label. The last: {self._unlabelled[-1]!r:.200}")
         request = Request(prompt, 0, self.score_bound([prompt]).completion_tokens)
         reply = await self._chat(request, temperature=0)
         text = without_reasoning(reply.text).casefold()
         if reply.cut_off and not text.strip():
-            raise RunError(
-                "the model ran out of tokens before it gave a label: raise model.max_tokens"
+            raise Failed(
+                "the model ran out of tokens before its label: raise model.max_tokens", True
             )
         found = [
             (match.start(), -len(label), index)
@@ -165,6 +185,9 @@ class Server:
             if (match := re.search(rf"(?<!\w){re.escape(label.strip().casefold())}(?!\w)", text))
         ]
         chosen = min(found)[2] if found else None
+        self._ever_labelled |= bool(found)
+        if not self._ever_labelled:
+            self._unlabelled.append(reply.text)
         row = [0.0 if index == chosen else _NOT_CHOSEN for index in range(len(self._labels))]
         return LabelScores(reply.prompt_tokens, reply.completion_tokens, [row])
 
@@ -192,6 +215,17 @@ class Server:
         except (LookupError, TypeError):
             raise Rejected("the server ignored logprob_token_ids", 200, "") from None
         return _usage(reply, Answer(0, len(prompts))), rows
+
+
+def _content(reply: dict[str, Any]) -> tuple[str, bool]:
+    """A chat reply's text, which may be missing or in parts, and whether it was cut off."""
+    text, choice = "", {}
+    with suppress(LookupError, TypeError, ValueError, AttributeError):
+        choice = dict(reply["choices"][0])
+        content = choice["message"]["content"]
+        text = content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
+    # JSON admits lone surrogates, which no file does.
+    return text.encode(errors="replace").decode(), choice.get("finish_reason") == "length"
 
 
 def _usage(reply: dict[str, Any], bound: Answer) -> Answer:

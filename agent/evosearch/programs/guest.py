@@ -4,8 +4,10 @@ Nothing here is trusted. It receives pickles, and can send back only JSON.
 """
 
 import importlib.util
+import itertools
 import json
 import random
+import re
 import sys
 import tempfile
 import traceback
@@ -85,14 +87,20 @@ def _run_instances(
 
 def _score_of(result: Any) -> Any:
     """The score in what `evaluate` returned. Other metrics never stand in for it."""
-    metrics = getattr(result, "metrics", result)
-    for name in ("combined_score", "score"):
-        score = metrics.get(name) if isinstance(metrics, Mapping) else getattr(metrics, name, None)
-        if score is not None:
+    metrics = _field(result, "metrics")
+    error = _field(result, "error") or _field(metrics, "error")
+    if isinstance(error, str) and re.search("Permission denied|Network is down", error):
+        raise PermissionError(error)  # the evaluator hid a denial behind a score
+    for holder, name in itertools.product((result, metrics), ("combined_score", "score")):
+        if (score := _field(holder, name)) is not None:
             return score
-    if isinstance(metrics, Mapping):
-        raise ValueError(f"evaluate() gave no combined_score or score: {dict(metrics)}")
+    if isinstance(result, Mapping) or metrics is not None:
+        raise ValueError(f"evaluate() gave no combined_score or score: {metrics or result}")
     return result
+
+
+def _field(holder: Any, name: str) -> Any:
+    return holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)
 
 
 def _plain(value: object) -> object:

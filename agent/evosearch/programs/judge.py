@@ -14,6 +14,7 @@ from functools import cache, partial
 from multiprocessing.connection import Connection
 from numbers import Real
 from pathlib import Path
+from pickle import PicklingError
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ from evosearch.search.candidate import Evaluation
 
 TRAIN, TEST = "train", "test"
 MAX_OUTPUT = 64 << 20  # bytes of JSON for one instance
+MAX_SCORE = 1e150  # so that arithmetic on scores cannot overflow
 _FORM_1 = ("instances", "run", "score")
 
 
@@ -98,7 +100,10 @@ def _run(channel: Connection, receive: Callable[[], Any], instance: Any) -> Any:
     if isinstance(instance, Mapping):
         stream = instance.get("stream")
         instance = {k: v for k, v in instance.items() if k not in ("private", "stream")}
-    channel.send((instance, None if stream is None else len(stream)))
+    try:
+        channel.send((instance, None if stream is None else len(stream)))
+    except (PicklingError, AttributeError, TypeError) as error:
+        raise Invalid(f"an instance must be picklable, and a stream a list: {error}") from None
     if stream is None:
         return receive()
     outputs = []
@@ -124,7 +129,7 @@ def _receive(channel: Connection, read: list[str]) -> Any:
 def _finite(score: Any) -> float:
     if isinstance(score, bool) or not isinstance(score, Real) or not math.isfinite(score):
         raise Invalid(f"the score is {score!r:.100}, not a finite number")
-    return float(score)
+    return max(-MAX_SCORE, min(float(score), MAX_SCORE))
 
 
 def _is_library(module: str) -> bool:

@@ -11,16 +11,22 @@ from pygments.token import Comment, Whitespace
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
+_FREE_FORM = (".c", ".cc", ".cpp", ".cs", ".cu", ".java", ".rs", ".sql")  # layout means nothing
 
 
 class Language:
     def __init__(self, path: Path) -> None:
         self._lexer = find_lexer_class_for_filename(path.name)
+        self._free_form = path.suffix in _FREE_FORM
         self.tags = [*(self._lexer.aliases if self._lexer else ()), path.suffix[1:].lower()]
 
     @staticmethod
     def of(path: Path) -> "Language":
         return Python(path) if path.suffix == ".py" else Language(path)
+
+    def parses(self, code: str) -> bool:
+        """True only if a parser has said so."""
+        return False
 
     def fault(self, code: str) -> str | None:
         """Why `code` cannot be a block, if we can tell."""
@@ -44,11 +50,11 @@ class Language:
         if self._lexer is None:
             return program
         tokens = self._lexer().get_tokens(program)
-        dropped = (Comment.Single, Comment.Multiline, Whitespace)
+        dropped = [Comment.Single, Comment.Multiline, *[Whitespace] * self._free_form]
         return repr([text for kind, text in tokens if kind not in dropped])
 
-    def unfinished_removed(self, code: str) -> str:
-        """Code that was cut off, less the part that was under way."""
+    def salvaged(self, text: str, cut_off: bool) -> str:
+        """The whole statements in text that was cut off, or that has prose around it."""
         return ""
 
     def tidied(self, code: str, start: str, frozen: str) -> str:
@@ -57,6 +63,9 @@ class Language:
 
 
 class Python(Language):
+    def parses(self, code: str) -> bool:
+        return bool(_statements(code))
+
     def fault(self, code: str) -> str | None:
         try:
             statements = _parse(code)
@@ -89,34 +98,56 @@ class Python(Language):
         except (SyntaxError, RecursionError):
             return program
 
-    def unfinished_removed(self, code: str) -> str:
-        tops = [line.start() for line in re.finditer(r"(?m)^\S", code)]
-        return next((code[:top] for top in tops[:-9:-1] if not self.fault(code[:top])), "")
+    def salvaged(self, text: str, cut_off: bool) -> str:
+        begins = re.search(r"(?m)^(import |from \S+ import |def |class |@\w|\w+ = )", text)
+        code = text[begins.start() :] if begins else ""
+        ends = [line.start() for line in re.finditer(r"(?m)^\S", code)] + [len(code)] * (
+            not cut_off
+        )
+        return next((code[:end] for end in ends[:-9:-1] if self.parses(code[:end])), "")
 
     def tidied(self, code: str, start: str, frozen: str) -> str:
         statements, original = _statements(code), _statements(start)
-        own = self.names(start)
-        taken = self.names(frozen) - own
-        needed = _read(statements) | _read(_statements(frozen))
-        definitions_only = all(isinstance(s, _DEFINITIONS + _IMPORTS) for s in original)
-
-        def unwanted(statement: ast.stmt) -> bool:
-            if isinstance(statement, _IMPORTS):
-                return False
-            if _bound([statement]) & taken:  # a frozen name must keep its frozen value
-                return True
-            if isinstance(statement, _DEFINITIONS) or not definitions_only:
-                return False
-            unread = bool(_bound([statement])) and not _bound([statement]) & needed
-            return unread or bool(_read([statement]) & (own | {"print"}))  # a demonstration
-
-        lines = code.split("\n")
-        for statement in reversed(list(filter(unwanted, statements))):
-            first = min(n.lineno for n in [statement, *getattr(statement, "decorator_list", ())])
-            del lines[first - 1 : statement.end_lineno]
-        bound = _bound(statements)
+        taken = self.names(frozen) - self.names(start)  # these must keep their frozen values
+        kept = [s for s in statements if isinstance(s, _IMPORTS) or not _bound([s]) & taken]
+        if all(isinstance(s, _DEFINITIONS + _IMPORTS) for s in original):
+            kept = _without_demonstrations(kept, _read(_statements(frozen)))
+        bound = _bound(kept)
         forgotten = [s for s in original if isinstance(s, _IMPORTS) and not _bound([s]) <= bound]
-        return "\n".join([*map(ast.unparse, forgotten), *lines])
+        if kept == statements and not forgotten:
+            return code
+        future_first = sorted(
+            forgotten + kept, key=lambda s: getattr(s, "module", "") != "__future__"
+        )
+        lines = re.split(r"\r\n?|\n", code)
+        return "\n".join(
+            ast.unparse(s) if s in forgotten else _text(s, lines) for s in future_first
+        )
+
+
+def _without_demonstrations(statements: list[ast.stmt], needed: set[str]) -> list[ast.stmt]:
+    """Less what follows the last definition, unless a definition may depend on it."""
+    definitions = [s for s in statements if isinstance(s, _DEFINITIONS)]
+    end = statements.index(definitions[-1]) + 1 if definitions else len(statements)
+    defined = _bound(s for s in statements if isinstance(s, _DEFINITIONS + _IMPORTS))
+    variables = _bound(statements) - defined
+    needed = needed | _read(definitions) | defined
+    after = []
+    for statement in reversed(statements[end:]):
+        nodes = ast.walk(statement)
+        mutates = any(isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store) for n in nodes)
+        if mutates or (_bound([statement]) | (_read([statement]) & variables)) & needed:
+            needed |= _read([statement])
+            after.append(statement)
+    return statements[:end] + after[::-1]
+
+
+def _text(statement: ast.stmt, lines: list[str]) -> str:
+    """A definition as it was written, comments included."""
+    if not isinstance(statement, _DEFINITIONS):
+        return ast.unparse(statement)
+    first = min(node.lineno for node in [statement, *statement.decorator_list])
+    return "\n".join(lines[first - 1 : statement.end_lineno])
 
 
 def _parse(code: str) -> list[ast.stmt]:

@@ -38,7 +38,7 @@ class ProgramPrompts:
         shown = [
             {
                 "code": self._frame.block(p.genome),
-                "score": f"{self._task.sign * p.utility + 0.0:.6g}",
+                "score": f"{self._task.score_of(p.utility):.6g}",
             }
             for p in parents
         ]

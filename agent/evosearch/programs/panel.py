@@ -15,7 +15,7 @@ from evosearch.errors import RunError, TaskError
 from evosearch.programs.judge import Brief
 from evosearch.search.candidate import Evaluation
 
-SCORING_SECONDS = 60  # for the evaluator's `score`, on top of the candidate's own limit
+TRUSTED_SECONDS = 60  # for loading the evaluator or for its `score`, beyond a candidate's limit
 FULL_DISK = 1 << 20  # free bytes
 
 
@@ -69,7 +69,7 @@ class Panel:
         """With `trace`, the files that the evaluator reads are added to `files_read`."""
         async with self._seats:
             judge = self._idle.pop() if self._idle else await self._appoint()
-            limit = self._brief.timeout * max(self.test_scale, 1) + SCORING_SECONDS
+            limit = self._brief.timeout * max(self.test_scale, 1) + TRUSTED_SECONDS
             try:
                 evaluation, files = await asyncio.wait_for(judge.ask((source, split, trace)), limit)
                 self._idle.append(judge)
@@ -93,9 +93,12 @@ class Panel:
     async def _appoint(self) -> _JudgeProcess:
         judge = _JudgeProcess(self._home, self._environment)
         answer: float | str = "its process died while loading it"
+        limit = self._brief.timeout + TRUSTED_SECONDS
         try:
             with suppress(EOFError, ConnectionError):
-                answer = await judge.ask(self._brief)
+                answer = await asyncio.wait_for(judge.ask(self._brief), limit)
+        except TimeoutError:
+            answer = f"it took over {limit:g} s to load; that grows with sandbox.timeout"
         finally:
             if isinstance(answer, str):
                 judge.close()

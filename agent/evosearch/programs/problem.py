@@ -3,10 +3,11 @@
 import hashlib
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from evosearch.errors import TaskError
 from evosearch.models.meter import Meter
@@ -17,6 +18,7 @@ from evosearch.programs.languages import Language
 from evosearch.programs.operators import ProgramPrompts
 from evosearch.programs.panel import Panel
 from evosearch.programs.source import read_program
+from evosearch.programs.sources import Sources, digest
 from evosearch.prompting import Prompted
 from evosearch.search.budget import Cost
 from evosearch.search.candidate import Candidate, Evaluation, Family
@@ -46,6 +48,7 @@ class ProgramProblem:
         self._panel = Panel(brief, home, environment_for(task), seats)
         self._start_evaluation = Evaluation()
         self._start_seconds = 0.0
+        self._sources: Sources | None = None
 
         meter = connect(task.model)
         self.operators: Sequence[Operator] = [
@@ -62,6 +65,7 @@ class ProgramProblem:
         self._start_seconds = time.monotonic() - began
         if error := self._start_evaluation.error:
             raise TaskError(f"the starting program {self._task.program} fails: {error}")
+        self._sources = Sources(self._task, self._home, self._panel.files_read)
 
     def identity(self, genome: str) -> str:
         return hashlib.sha256(self._language.canonical(genome).encode()).hexdigest()[:32]
@@ -80,12 +84,9 @@ class ProgramProblem:
     def closing_cost(self) -> Cost:
         return Cost(seconds=3 * self._start_seconds * self._panel.test_scale)
 
-    def fingerprint(self) -> Mapping[str, str]:
-        task = self._task
-        folders = [self._home, task.evaluator.parent, *task.sandbox.read]
-        read = (file for file in self._panel.files_read if any(map(file.is_relative_to, folders)))
-        files = filter(Path.is_file, {task.program, task.evaluator, *task.private, *read})
-        return {os.path.relpath(file, self._home): _digest(file) for file in sorted(files)}
+    def fingerprint(self, registered: Iterable[str]) -> Mapping[str, Any]:
+        known = self._sources.digests if self._sources else {}
+        return known | {name: digest(self._home / name) for name in registered if name not in known}
 
     def export(self, genome: str) -> dict[str, str]:
         return {f"best{self._task.program.suffix}": genome}
@@ -95,11 +96,8 @@ class ProgramProblem:
 
     async def _evaluate(self, source: str, split: str, trace: bool = False) -> Evaluation:
         evaluation = await self._panel.evaluate(source, split, trace)
+        if self._sources:
+            self._sources.check()
         return replace(
             evaluation, error=evaluation.error and explained(evaluation.error, self._task)
         )
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

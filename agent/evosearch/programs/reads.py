@@ -23,3 +23,7 @@ class Reads:
                 name = os.path.abspath(os.fsdecode(path))  # noqa: PTH100
                 compiled = "/__pycache__/" in name and name.endswith(".pyc")
                 self._paths.add(source_from_cache(name) if compiled else name)
+        elif event == "subprocess.Popen":  # a command reads the files that it names
+            words = [os.fsdecode(argument) for argument in arguments[1]]
+            named = filter(os.path.isfile, {*words, *" ".join(words).split()})
+            self._paths.update(map(os.path.abspath, named))

@@ -2,24 +2,18 @@
 
 import re
 import textwrap
-from collections.abc import Iterator
-from typing import NamedTuple
 
 from evosearch.models.base import Reply, without_reasoning
 from evosearch.programs.edits import apply_edits, has_edits
 from evosearch.programs.languages import Language
+from evosearch.programs.snippets import snippets
 from evosearch.programs.source import MARKER, MAX_PROGRAM, Frame
 from evosearch.prompting import Unusable
 
 MAX_REPLY = 1 << 20  # characters, reasoning aside
-_FENCE = re.compile(r"(?m)^[ \t]*(```+|~~~+)[ \t]*([^\s`]*)[^`\n]*$")
-_CODE_START = re.compile(r"(?m)^(import |from \S+ import |def |class |@\w|#include)")
-_LITERAL = re.compile(r"\"[^\"]*\"|\d[\d.]*|\s")
 
-
-class Snippet(NamedTuple):
-    tag: str | None  # the fence's language; None if there was no fence
-    code: str
+_REMARK = re.compile(r'"""[\s\S]*?(?:"""|\Z)|/\*[\s\S]*?(?:\*/|\Z)|(?<!\S)(?://|#(?!\w)|-- ).*')
+_LITERAL = re.compile(r'"[^"]*"|\d[\d.]*|\s')
 
 
 class Reader:
@@ -29,20 +23,20 @@ class Reader:
         self._start = frame.block(start)
         # An indented block is the inside of something, and has no interface of its own.
         self._interface = set() if frame.indent else language.names(self._start)
+        self._before, self._after = (list(_shapes(part).values()) for part in frame.context)
 
     def read(self, reply: Reply, parent: str | None = None) -> str:
         """The whole program that `reply` proposes. Edits apply to `parent`."""
         text = without_reasoning(reply.text).replace("\r\n", "\n")
         if len(text) > MAX_REPLY:
             raise Unusable(f"the reply is over {MAX_REPLY} characters")
-        if has_edits(text):
-            if reply.cut_off:
-                raise Unusable("the edits may be incomplete")
-            code = apply_edits(text, self._start if parent is None else self._frame.block(parent))
-            fault = self._language.fault(code)
+        if not has_edits(text):
+            code = self._likeliest(text, reply.cut_off)
+        elif reply.cut_off:
+            raise Unusable("the edits may be incomplete")
         else:
-            code, fault = self._choose(text, reply.cut_off)
-        if fault:
+            code = apply_edits(text, self._start if parent is None else self._frame.block(parent))
+        if fault := self._fault(code):
             raise Unusable(fault)
         if not self._frame.indent:
             code = self._language.tidied(code, self._start, "\n".join(self._frame.context))
@@ -51,76 +45,48 @@ class Reader:
             raise Unusable(f"the program is over {MAX_PROGRAM} characters")
         return program
 
-    def _choose(self, text: str, cut_off: bool) -> tuple[str, str | None]:
-        """The snippet most likely to be the program, and what is wrong with it."""
-        ranked = []
-        for position, (tag, snippet) in enumerate(self._snippets(text, cut_off)):
-            code = self._block_of(snippet)
-            defined = len(self._language.names(code) & self._interface)
-            fault = self._language.fault(code)
-            if not fault and self._interface and not defined:
-                fault = f"the reply does not define {' or '.join(sorted(self._interface))}"
-            if cut_off and not code:
-                fault = "the code is unfinished"
-            elif tag is None and (fault or not (defined or re.search(r"[=(]", code))):
-                fault = "the reply holds no code"
+    def _likeliest(self, text: str, cut_off: bool) -> str:
+        """The snippet that is most like the block. Of two versions of it, the later is final."""
+
+        def likeness(tag: str, code: str) -> tuple[bool, bool, float]:
             ours = not tag or tag.lower() in self._language.tags
-            # Of two versions the later is final; with nothing to go by, the longer is the program.
-            ranked.append(
-                ((not fault, ours, defined, position if defined else len(code)), code, fault)
-            )
-        _, code, fault = max(ranked, key=lambda entry: entry[0])
-        return code, fault
+            defined = len(self._language.names(code) & self._interface)
+            return not self._fault(code), ours, defined or _overlap(code, self._start)
 
-    def _snippets(self, text: str, cut_off: bool) -> Iterator[Snippet]:
-        fences = list(_FENCE.finditer(text))
-        if not fences or (not cut_off and not self._language.fault(text) and fences[0].start()):
-            yield from self._unfenced(text, cut_off)
-        while fences:
-            opening, *fences = fences[:200]
-            closings = [f for f in fences if not f[2] and f[1].startswith(opening[1])]
-            options = [text[opening.end() : closing.start()] for closing in closings[:4]]
-            if not closings:
-                rest = text[opening.end() :]
-                yield Snippet(
-                    opening[2], self._language.unfinished_removed(rest) if cut_off else rest
-                )
-                return
-            # A fence inside a string leaves code that does not parse: read on to the next.
-            whole = [not self._language.fault(textwrap.dedent(option)) for option in options]
-            chosen = whole.index(True) if any(whole) else 0
-            yield Snippet(opening[2], options[chosen])
-            fences = [f for f in fences if f.start() > closings[chosen].start()]
+        found = [
+            (tag, self._block_of(code)) for tag, code in snippets(text, self._language, cut_off)
+        ]
+        return max(reversed(found), key=lambda snippet: likeness(*snippet))[1]
 
-    def _unfenced(self, text: str, cut_off: bool) -> Iterator[Snippet]:
-        if not cut_off:
-            yield Snippet(None, text)
-            if not self._language.fault(text):
-                return
-        code = text[start.start() :] if (start := _CODE_START.search(text)) else ""
-        whole = not cut_off and not self._language.fault(code)
-        yield Snippet(None, code if whole else self._language.unfinished_removed(code))
+    def _fault(self, code: str) -> str | None:
+        if fault := self._language.fault(code):
+            return fault
+        if self._interface and not self._interface & self._language.names(code):
+            return f"the reply does not define {' or '.join(sorted(self._interface))}"
+        return None
 
-    def _block_of(self, snippet: str) -> str:
+    def _block_of(self, code: str) -> str:
         """Models often send the whole file back, with its markers or without."""
         try:
-            frame = Frame.of(snippet)
+            if (frame := Frame.of(code)).head:
+                return frame.block(code)
         except ValueError:
-            frame = Frame()
-        if frame.head:
-            return frame.block(snippet)
-        before, after = (_filled(part.split("\n")) for part in self._frame.context)
-        lines = snippet.split("\n")
-        filled = [number for number, line in enumerate(lines) if line.strip()]
-        shapes = _filled(lines)
-        if len(shapes) > len(before) + len(after) and shapes[: len(before)] == before:
-            end = len(shapes) - len(after)
-            lines = lines[
-                filled[len(before)] : filled[end] if after and shapes[end:] == after else None
-            ]
+            code = MARKER.sub("", code)
+        lines, shapes = code.split("\n"), _shapes(code)
+        numbers, seen = list(shapes), list(shapes.values())
+        first, last = len(self._before), len(seen) - len(self._after)
+        if first < last and seen[:first] == self._before:
+            end = numbers[last] if self._after and seen[last:] == self._after else None
+            lines = lines[numbers[first] if first else 0 : end]
         return textwrap.dedent("\n".join(lines)).strip("\n")
 
 
-def _filled(lines: list[str]) -> list[str]:
-    """The lines that are not blank, without literals, so that a changed constant still matches."""
-    return [_LITERAL.sub("", line) for line in lines if line.strip()]
+def _shapes(code: str) -> dict[int, str]:
+    """Lines by number, less comments and literals, which models drop or change as they copy."""
+    bare = _REMARK.sub(lambda remark: "\n" * remark[0].count("\n"), code)
+    return {n: _LITERAL.sub("", line) for n, line in enumerate(bare.split("\n")) if line.strip()}
+
+
+def _overlap(one: str, other: str) -> float:
+    ours, theirs = (set(re.findall(r"\w+", code)) for code in (one, other))
+    return len(ours & theirs) / (len(ours | theirs) + 1)

@@ -62,7 +62,7 @@ class History:
     @property
     def queries(self) -> list[Query]:
         """Those that are spent: evaluated, or at least answered."""
-        answered = [q for q in self.pending.values() if f"query {q.id}" in self.answers]
+        answered = [q for q in self.pending.values() if q.key in self.answers]
         return [c.query for c in self.candidates.values() if c.id] + answered
 
     def record(self, kind: str, **data: Any) -> None:
@@ -136,7 +136,7 @@ class History:
 
     def _add_candidate(self, data: dict[str, Any]) -> None:
         query = self.pending.pop(data["id"], START)
-        self.answers.pop(f"query {query.id}", None)  # only the journal needs it now
+        self.answers.pop(query.key, None)  # only the journal needs it now
         utility = FAILED if data["utility"] is None else data["utility"]
         evaluation = Evaluation(utility, tuple(data["behaviour"]), data["error"], data["partial"])
         candidate = self.candidates[query.id] = Candidate(

@@ -75,7 +75,7 @@ def winner(history: History) -> Candidate | None:
 
 def result_of(history: History, task: Task, folder: Path, path: str | None) -> Result:
     def score(utility: float | None) -> float | None:
-        return None if utility is None else task.sign * utility + 0.0  # never -0.0
+        return None if utility is None else task.score_of(utility)
 
     def standing(role: str, candidate: Candidate | None) -> dict[str, float | None]:
         so_far = candidate.utility if candidate and candidate.viable else None

@@ -32,7 +32,8 @@ def access(
 ) -> Access:
     """The interpreter, the system, the task's `folders` and what the task grants.
 
-    `hidden` paths are never readable. Nor is anything in `folders` that is `secret`.
+    `hidden` paths are never readable. Nor is what is `secret` inside a folder, unless
+    `read` names it.
     """
     shared = {Path.home().resolve(), Path(tempfile.gettempdir()).resolve(), Path("/tmp").resolve()}
     prefixes = (sys.prefix, sys.base_prefix, site.getusersitepackages())
@@ -40,15 +41,19 @@ def access(
     imported = {path for path in _resolved(sys.path[1:]) if not _within(path, system)}
     # A folder that holds everything is not the task's own.
     own = {f for f in _resolved(folders) | imported if not any(_within(s, [f]) for s in shared)}
-    hidden = _resolved(hidden) | {path for folder in own for path in _find(folder, secret)}
+    read = _resolved(read)
+    private = _resolved(hidden)
+    read = {path for path in read if not _within(path, private)}
+    searched = own | {path for path in read if not _within(path, [Path("/proc"), Path("/sys")])}
+    hidden = private | ({path for folder in searched for path in _find(folder, secret)} - read)
     # Projects do get put under system folders, as in /usr/src/app.
     personal = hidden | shared | own | {Path.cwd()}
     readable = [
         *(p for root in system for p in _around(root, [x for x in personal if x != root])),
-        *(p for root in own | _resolved(read) for p in _around(root, hidden)),
+        *(p for root in own | read for p in _around(root, hidden)),
     ]
     writable = _existing(_DEVICES, _GPU_WRITE * gpu) | _resolved(write)
-    return Access(tuple(readable), tuple(own | _resolved(read)), tuple(writable), network)
+    return Access(tuple(readable), tuple(own | read), tuple(writable), network)
 
 
 def _around(root: Path, hidden: Collection[Path]) -> Iterator[Path]:

@@ -200,5 +200,7 @@ def _describe(code: int, printed: bytearray) -> str:
 
 
 def _close_all_but(kept: int) -> None:
-    os.closerange(3, kept)
-    os.closerange(kept + 1, 2**31 - 1)
+    # Not os.closerange: some builds of Python would try every possible descriptor.
+    for descriptor in {int(entry.name) for entry in os.scandir("/dev/fd")} - {0, 1, 2, kept}:
+        with suppress(OSError):
+            os.close(descriptor)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 
 class Exhausted(Exception):
-    """The budget allows no more. The message says which limit was reached."""
+    """The budget allows no more. The message starts with the setting that was reached."""
 
 
 class Cost(NamedTuple):
@@ -30,7 +30,7 @@ class Budget:
         self.queries = queries
         self.cap = cap
         self.target = target  # a utility that is good enough
-        self.set_aside: Callable[[], Cost] = Cost  # what scoring the winner will need
+        self.set_aside: Callable[[], Cost] = lambda: NOTHING  # what scoring the winner will need
         self._committed = spent
         self._open = 0
         self._settled = asyncio.Event()

@@ -30,6 +30,11 @@ class Query:
     seed: int = 0
 
     @property
+    def key(self) -> str:
+        """What its model's reply is filed under."""
+        return f"query {self.id}"
+
+    @property
     def family(self) -> Family:
         return Family.of(len(self.parents))
 

@@ -1,0 +1,43 @@
+"""The files that a task's scores depend on, and whether they are still the same."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from evosearch.errors import RunError
+from evosearch.task import ProgramTask
+
+_SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr/bin", "/usr/lib", "/usr/share", "/bin", "/lib")
+
+
+class Sources:
+    def __init__(self, task: ProgramTask, home: Path, read: Iterable[Path]) -> None:
+        others = [*map(Path, _SYSTEM), Path(__file__).parents[1], *task.sandbox.write]
+        own = (file for file in read if not any(map(file.is_relative_to, others)))
+        files = sorted(filter(Path.is_file, {task.program, task.evaluator, *task.private, *own}))
+        self._home = home
+        self._stamps = {file: _stamp(file) for file in files if file != task.program}
+        self.digests = {os.path.relpath(file, home): digest(file) for file in files}
+
+    def check(self) -> None:
+        """Each evaluation reads these afresh, so an edit would put scores on another scale."""
+        for file, stamp in self._stamps.items():
+            if (now := _stamp(file)) != stamp:
+                name = os.path.relpath(file, self._home)
+                if digest(file) != self.digests[name]:
+                    raise RunError(f"{name} changed during the run: restore it to go on")
+                self._stamps[file] = now
+
+
+def digest(file: Path) -> str | None:
+    with suppress(OSError), file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+    return None
+
+
+def _stamp(file: Path) -> int | None:
+    with suppress(OSError):
+        return file.stat().st_ctime_ns
+    return None
