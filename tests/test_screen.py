@@ -1,8 +1,22 @@
+import asyncio
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from random import Random
+
 import numpy as np
 import pytest
 
+from evosearch.programs.baselines import ProgramBaselines
+from evosearch.runs.history import History
+from evosearch.runs.journal import Journal
 from evosearch.screen.frontier import headroom
 from evosearch.screen.gate import Verdict, recovery
+from evosearch.screen.tier import Plan, run_screen
+from evosearch.search.budget import Budget
+from evosearch.search.candidate import Evaluation
+from evosearch.search.loop import Loop
+from evosearch.search.operator import Proposal
 
 
 def test_recovery_is_a_ratio_of_gains():
@@ -36,3 +50,71 @@ def test_a_steady_climb_goes_on_and_a_lucky_step_does_not():
     assert 12 < steady < 19.3
     assert low <= steady + 1e-9 and steady <= high + 1e-9
     assert lucky < steady / 4
+
+
+@dataclass
+class Draw:
+    name: str
+    arity: int
+    step: Callable
+
+    async def propose(self, query, parents):
+        return Proposal(self.step(Random(query.seed), *(parent.genome for parent in parents)))
+
+
+class Numbers:
+    """A third kind of candidate, which the loop and the screen take as they are."""
+
+    start, finalists, identity = 0.0, 1, repr
+
+    def __init__(self, generate, mutate):
+        self.repertoire = [Draw("generation", 0, generate), Draw("mutation", 1, mutate)]
+        self.baselines = ProgramBaselines(*self.repertoire, pool_size=16)
+
+    async def evaluate(self, genome):
+        return Evaluation(genome, (genome,))
+
+    async def validate(self, candidate):
+        return candidate.utility
+
+
+def refusals(folder, generate, mutate, seeds=40):
+    count = 0
+    for seed in range(seeds):
+        (folder / str(seed)).mkdir()
+        with closing(Journal(folder / str(seed))) as journal:
+            loop = Loop(Numbers(generate, mutate), Budget(200), History(journal), 4, seed)
+            count += asyncio.run(run_screen(loop, Plan(20, 200, 0.9, 0, None))).refused
+    return count / seeds
+
+
+def noisy(rng, *parents):
+    return rng.gauss(10, 0.1)
+
+
+@pytest.mark.parametrize(
+    ("generate", "mutate"),
+    [
+        (noisy, noisy),
+        (noisy, lambda rng, x: x - rng.random()),
+        (lambda rng: rng.choice([3, 7, 10, 10]), lambda rng, x: rng.choice([3, 7, 10])),
+        (lambda rng: rng.uniform(9, 10), lambda rng, x: min(10, x + rng.random())),
+    ],
+    ids=["noise", "harmful mutation", "plateau", "ceiling"],
+)
+def test_simulated_landscapes_where_iteration_is_useless_are_refused(tmp_path, generate, mutate):
+    assert refusals(tmp_path, generate, mutate) >= 0.8
+
+
+@pytest.mark.parametrize(
+    ("generate", "mutate"),
+    [
+        (noisy, lambda rng, x: x + rng.gauss(0, 0.3)),
+        (noisy, lambda rng, x: x + 0.03),
+        (noisy, lambda rng, x: x + (rng.random() < 0.3) - rng.random() / 100),
+        (lambda rng: rng.expovariate(1), lambda rng, x: rng.expovariate(1)),
+    ],
+    ids=["random walk", "slow climb", "jumps", "heavy tail"],
+)
+def test_simulated_landscapes_where_more_queries_pay_are_searched(tmp_path, generate, mutate):
+    assert refusals(tmp_path, generate, mutate) <= 0.2

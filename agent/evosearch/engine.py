@@ -89,7 +89,7 @@ class Engine:
                 limit = f"the final scores are incomplete, because {cut}"
         if (verdict := self._history.verdict) is None:
             return "stopped", limit
-        if verdict.refused and not force:
+        if verdict.refused and (screen_only or not force):
             return "refused", limit
         return "passed" if screen_only else "searched", limit
 
@@ -182,9 +182,8 @@ class Engine:
     def _accounted_for(self, limit: str) -> str:
         """Reaching a limit is a normal end, unless the budget bought nothing or was mostly lost."""
         history = self._history
-        if limit.startswith(("budget.tokens", "budget.dollars")) and (
-            lost := history.unconfirmed.tokens
-        ):
+        lost = history.unconfirmed.tokens
+        if lost and limit.startswith(("budget.tokens", "budget.dollars")):
             limit += f"; {lost:g} tokens are held for requests whose replies never came"
             if lost > history.committed.tokens / 2:
                 raise RunError(f"{limit}. Raise the cap, or lower model.max_tokens")

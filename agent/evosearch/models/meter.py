@@ -127,14 +127,15 @@ class Meter:
             try:
                 self._ledger.sent(key, reserved)
                 answer = await send(room)
-                spent = self.cost(answer)
-                dollars = spent.dollars if self.settings.price else None
-                self._ledger.answered(key, asdict(answer) | notes | {"dollars": dollars})
             except RunError as error:
                 if not (isinstance(error, Failed) and error.billed):
                     spent = NOTHING
                     self._ledger.released(key)
                 raise
+            else:
+                spent = self.cost(answer)
+                dollars = spent.dollars if self.settings.price else None
+                self._ledger.answered(key, asdict(answer) | notes | {"dollars": dollars})
             finally:
                 self._budget.settle(reserved, spent)
 

@@ -12,13 +12,13 @@ from typing import Any
 from evosearch.errors import TaskError
 from evosearch.models.meter import Meter
 from evosearch.programs.baselines import ProgramBaselines
+from evosearch.programs.fingerprint import Fingerprint, digest
 from evosearch.programs.isolation import environment_for, explained, rules_for
 from evosearch.programs.judge import TEST, TRAIN, Brief
 from evosearch.programs.languages import Language
 from evosearch.programs.operators import ProgramPrompts
 from evosearch.programs.panel import Panel
 from evosearch.programs.source import read_program
-from evosearch.programs.sources import Sources, digest
 from evosearch.prompting import Prompted
 from evosearch.search.budget import Cost
 from evosearch.search.candidate import Candidate, Evaluation, Family
@@ -48,7 +48,7 @@ class ProgramProblem:
         self._panel = Panel(brief, home, environment_for(task), seats)
         self._start_evaluation = Evaluation()
         self._start_seconds = 0.0
-        self._sources: Sources | None = None
+        self._fingerprint: Fingerprint | None = None
 
         meter = connect(task.model)
         self.operators: Sequence[Operator] = [
@@ -65,7 +65,7 @@ class ProgramProblem:
         self._start_seconds = time.monotonic() - began
         if error := self._start_evaluation.error:
             raise TaskError(f"the starting program {self._task.program} fails: {error}")
-        self._sources = Sources(self._task, self._home, self._panel.files_read)
+        self._fingerprint = Fingerprint(self._task, self._home, self._panel.files_read)
 
     def identity(self, genome: str) -> str:
         return hashlib.sha256(self._language.canonical(genome).encode()).hexdigest()[:32]
@@ -85,7 +85,7 @@ class ProgramProblem:
         return Cost(seconds=3 * self._start_seconds * self._panel.test_scale)
 
     def fingerprint(self, registered: Iterable[str]) -> Mapping[str, Any]:
-        known = self._sources.digests if self._sources else {}
+        known = self._fingerprint.digests if self._fingerprint else {}
         return known | {name: digest(self._home / name) for name in registered if name not in known}
 
     def export(self, genome: str) -> dict[str, str]:
@@ -96,8 +96,8 @@ class ProgramProblem:
 
     async def _evaluate(self, source: str, split: str, trace: bool = False) -> Evaluation:
         evaluation = await self._panel.evaluate(source, split, trace)
-        if self._sources:
-            self._sources.check()
+        if self._fingerprint:
+            self._fingerprint.check()
         return replace(
             evaluation, error=evaluation.error and explained(evaluation.error, self._task)
         )

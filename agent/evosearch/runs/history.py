@@ -112,7 +112,7 @@ class History:
                 self._lost = self._lost.plus(self._unanswered.get(data["key"], NOTHING))
                 self._unanswered[data["key"]] = Cost(data["tokens"], data["dollars"])
             case "released":
-                del self._unanswered[data["key"]]
+                self._unanswered.pop(data["key"], None)
             case "answer":
                 self._add_answer(data)
             case "candidate":

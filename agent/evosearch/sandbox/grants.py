@@ -23,7 +23,7 @@ _GPU_READ, _GPU_WRITE = "proc sys", "dev/nvidia* dev/dri dev/kfd"
 
 def access(
     folders: Iterable[Path],
-    hidden: Iterable[Path],
+    private: Iterable[Path],
     secret: Callable[[Path], bool],
     read: Iterable[Path],
     write: Iterable[Path],
@@ -32,7 +32,7 @@ def access(
 ) -> Access:
     """The interpreter, the system, the task's `folders` and what the task grants.
 
-    `hidden` paths are never readable. Nor is what is `secret` inside a folder, unless
+    `private` paths are never readable. Nor is what is `secret` inside a folder, unless
     `read` names it.
     """
     shared = {Path.home().resolve(), Path(tempfile.gettempdir()).resolve(), Path("/tmp").resolve()}
@@ -41,9 +41,8 @@ def access(
     imported = {path for path in _resolved(sys.path[1:]) if not _within(path, system)}
     # A folder that holds everything is not the task's own.
     own = {f for f in _resolved(folders) | imported if not any(_within(s, [f]) for s in shared)}
-    read = _resolved(read)
-    private = _resolved(hidden)
-    read = {path for path in read if not _within(path, private)}
+    private = _resolved(private)
+    read = {path for path in _resolved(read) if not _within(path, private)}
     searched = own | {path for path in read if not _within(path, [Path("/proc"), Path("/sys")])}
     hidden = private | ({path for folder in searched for path in _find(folder, secret)} - read)
     # Projects do get put under system folders, as in /usr/src/app.

@@ -30,9 +30,10 @@ def headroom(
     # Early gains are the easy ones, so only the last two thirds of each curve count.
     recent = np.array([gain for c in climbs for gain in np.diff(c)[(len(c) - 1) // 3 :]])
     horizon = _horizon(climbs, len(samples), budget)
+    ties = samples.count(max(samples))  # a best that keeps recurring is a ceiling, not a tail
 
     def project(shots: Floats, gains: Floats) -> float:
-        sampled = max(samples) + _sampling_gain(shots, budget)
+        sampled = max(samples) + _sampling_gain(shots, budget) / ties**2
         return max(sampled - best, float(gains.mean()) * horizon if len(gains) else 0, 0)
 
     resampled = [

@@ -52,11 +52,7 @@ class Budget:
                 self._open += 1
                 return granted
             if not self._open:
-                needed = getattr(fixed.plus(unit, least), limit)
-                raise Exhausted(
-                    f"budget.{limit} is used up: the next request needs up to {needed:g}, "
-                    f"and {max(getattr(self.left, limit), 0):g} are left for it"
-                )
+                raise self._exhausted(limit, fixed.plus(unit, least))
             self._settled.clear()
             await self._settled.wait()
 
@@ -64,6 +60,14 @@ class Budget:
         self._committed = self._committed.plus(reserved, -1).plus(actual)
         self._open -= 1
         self._settled.set()
+
+    def _exhausted(self, limit: str, needed: Cost) -> Exhausted:
+        need, left, aside = (getattr(cost, limit) for cost in (needed, self.left, self.set_aside()))
+        kept = f", once {aside:.7g} are set aside for the final scores" if aside else ""
+        return Exhausted(
+            f"budget.{limit} is used up: the next request needs up to {need:.7g}, "
+            f"and {max(left, 0):.7g} are left{kept}"
+        )
 
     def _affordable(self, fixed: Cost, unit: Cost) -> tuple[float, str]:
         """How many units fit beside `fixed`, and which cap decides that."""

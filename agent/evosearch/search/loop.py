@@ -14,7 +14,7 @@ from evosearch.search.policies import Policy
 from evosearch.search.problem import Problem, Quotas
 
 MAX_EMPTY_AT_FIRST = 10  # replies without a candidate, before any that had one
-MAX_FAILURES_IN_A_ROW = 50
+MAX_FAILURES = 50  # in a row
 
 
 class Log(Protocol):
@@ -45,8 +45,7 @@ class Loop:
         self._progress = asyncio.Event()
         self._failure: Exception | None = None
         self._failures_in_a_row = 0
-        answered = any(c.cost and c.genome is not None for c in log.candidates.values())
-        self._empty_at_first = None if answered else 0
+        self._understood = any(map(_from_a_reply, log.candidates.values()))
 
     async def start(self) -> Candidate:
         """The starting candidate. Scoring it is not a query."""
@@ -147,8 +146,12 @@ class Loop:
     def _stop_if_futile(self, candidate: Candidate) -> None:
         error = candidate.evaluation.error
         self._failures_in_a_row = self._failures_in_a_row + 1 if error else 0
-        if candidate.cost and self._empty_at_first is not None:
-            self._empty_at_first = self._empty_at_first + 1 if candidate.genome is None else None
-        count = self._failures_in_a_row
-        if self._empty_at_first == MAX_EMPTY_AT_FIRST or count == MAX_FAILURES_IN_A_ROW:
-            raise RunError(f"{count} replies in a row were unusable. The last: {error}")
+        self._understood |= _from_a_reply(candidate)
+        if self._failures_in_a_row >= (MAX_FAILURES if self._understood else MAX_EMPTY_AT_FIRST):
+            raise RunError(
+                f"{self._failures_in_a_row} replies in a row were unusable. The last: {error}"
+            )
+
+
+def _from_a_reply(candidate: Candidate) -> bool:
+    return candidate.cost > 0 and candidate.genome is not None

@@ -3,8 +3,11 @@
 from random import Random
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evosearch.search.candidate import Candidate
+
+NEIGHBOURS = 32
 
 
 class Pool:
@@ -40,8 +43,22 @@ class Pool:
         behaviours = [member.evaluation.behaviour for member in self.members]
         shared = min(map(len, behaviours))
         scores = np.array([behaviour[:shared] for behaviour in behaviours])
-        # Ranks, because instances differ in scale and one wild score is not diversity.
-        ranks = (scores[:, None] > scores[None]).sum(axis=1)
-        distance = np.abs(ranks[:, None] - ranks[None]).sum(axis=2)
+        ranks = _ranks(scores)
+        nearest = np.full(len(ranks), np.inf)
+        # Lookalikes score alike, so a large pool need only compare neighbours.
+        for gap in range(1, min(NEIGHBOURS, self.size) + 1):
+            distance = np.abs(ranks[gap:] - ranks[:-gap]).sum(axis=1)
+            nearest[gap:] = np.minimum(nearest[gap:], distance)
         elite = (self.size + 1) // 2
-        return min(range(self.size, elite - 1, -1), key=lambda i: distance[i, :i].min())
+        return self.size - int(nearest[elite:][::-1].argmin())
+
+
+def _ranks(scores: NDArray[np.float64]) -> NDArray[np.int64]:
+    """Within each instance, since instances differ in scale and a wild score is not diversity."""
+    order = scores.argsort(axis=0)
+    rising = np.take_along_axis(scores, order, axis=0)
+    ranks = np.empty(scores.shape, np.int64)
+    np.put_along_axis(
+        ranks, order, (np.diff(rising, axis=0, prepend=rising[:1]) > 0).cumsum(axis=0), 0
+    )
+    return ranks

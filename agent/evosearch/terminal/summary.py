@@ -49,7 +49,7 @@ def _verdict(result: "Result") -> list[str]:
         low, high = screen.interval
         finding = (
             f"The cheap baselines reached {number(screen.cheap)}. From a floor of "
-            f"{number(screen.floor)}, that is {screen.r_screen:.0%} of the way to "
+            f"{number(screen.floor)}, that is {screen.r_screen:.1%} of the way to "
             f"{number(screen.frontier)}, the frontier for this budget.\n"
             f"R_screen = {screen.r_screen:.3f} "
             f"(interval {low:.2f} to {high:.2f}); the screen refuses at {screen.threshold:.2f}."
@@ -58,7 +58,7 @@ def _verdict(result: "Result") -> list[str]:
     headline, advice = {
         "searched": ("Searched, by --force." if overridden else "Searched.", None),
         "passed": (
-            "Passed, by --force." if overridden else "Passed: a search looks worth its cost.",
+            "Passed: a search looks worth its cost.",
             f"To search, keeping this work: {go_on}",
         ),
         "refused": (

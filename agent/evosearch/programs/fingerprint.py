@@ -12,7 +12,7 @@ from evosearch.task import ProgramTask
 _SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr/bin", "/usr/lib", "/usr/share", "/bin", "/lib")
 
 
-class Sources:
+class Fingerprint:
     def __init__(self, task: ProgramTask, home: Path, read: Iterable[Path]) -> None:
         others = [*map(Path, _SYSTEM), Path(__file__).parents[1], *task.sandbox.write]
         own = (file for file in read if not any(map(file.is_relative_to, others)))
