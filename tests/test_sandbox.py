@@ -44,13 +44,17 @@ def test_it_reads_the_tasks_files_but_no_secret_ones(task, home, tmp_path, monke
             for name in (".env", "prod.env", "data/.env", "data/answers.csv", ".git/config")
         ),
         *(home / "runs/old" / name for name in ("journal.sqlite", "best.py")),
-        home / "__pycache__/answers.pyc",
+        home / "data/__pycache__/answers.pyc",
         tmp_path / "home/notes.txt",
         tmp_path / "other.txt",
+        tmp_path / "cwd/script.py",
     ]
     for file in [*secrets, home / "data/open.csv"]:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text("x")
+    monkeypatch.setattr(
+        sys, "path", [*sys.path, str(tmp_path / "cwd")]
+    )  # a calling script's folder
     (home / "link").symlink_to(home / "data/answers.csv")
     secrets += [home / "link", Path(f"/proc/{os.getpid()}/environ")]
 

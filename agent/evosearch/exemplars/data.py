@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 MAX_LABELS = 1000
 LEAST_ITEMS = 8  # in each split
+_ODD_SPACE = r"\s{2,}|[^\S ]"
 
 
 class Example(NamedTuple):
@@ -61,13 +62,13 @@ def load_splits(task: ExemplarTask) -> Splits:
 def _clean(table: pd.DataFrame, path: str) -> pd.DataFrame:
     """Distinct texts, each with one spelling of its label."""
     *inputs, label = (
-        column.str.normalize("NFC").str.replace("\r\n", "\n").str.strip()
+        _normalised(column, "NFC").str.replace("\r\n", "\n").str.strip()
         for _, column in table.items()
     )
     text = inputs[0]
     for column in inputs[1:]:
         text = (text + "\n" + column).str.strip()
-    rows = pd.DataFrame({"text": text, "label": label.str.replace(r"\s+", " ", regex=True)})
+    rows = pd.DataFrame({"text": text, "label": label.str.replace(_ODD_SPACE, " ", regex=True)})
     rows = rows[(rows != "").any(axis="columns")]
     whole = (rows != "").all(axis="columns")
     if not whole.all():
@@ -86,7 +87,13 @@ def _clean(table: pd.DataFrame, path: str) -> pd.DataFrame:
 
 
 def _folded(texts: "pd.Series[str]") -> "pd.Series[str]":
-    return texts.str.normalize("NFKC").str.lower().str.replace(r"\s+", " ", regex=True)
+    return _normalised(texts, "NFKC").str.lower().str.replace(_ODD_SPACE, " ", regex=True)
+
+
+def _normalised(texts: "pd.Series[str]", form: Literal["NFC", "NFKC"]) -> "pd.Series[str]":
+    """Only rows outside ASCII can change, and skipping the rest saves seconds on a large file."""
+    wide = texts.str.contains(r"[^\x00-\x7f]")
+    return texts.mask(wide, texts[wide].str.normalize(form))
 
 
 def _interleaved(rows: pd.DataFrame, evenly: bool) -> pd.DataFrame:

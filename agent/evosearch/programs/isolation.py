@@ -2,6 +2,8 @@
 
 import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 from evosearch.errors import TaskError
@@ -30,7 +32,7 @@ def rules_for(task: ProgramTask, home: Path, run_marker: str) -> Rules:
 
     def secret(path: Path) -> bool:
         name = path.name
-        hidden = name.startswith((".", run_marker, "__pycache__")) or name.endswith(".env")
+        hidden = name.startswith((".", run_marker)) or name.endswith(".env")
         return hidden or os.path.exists(path / run_marker)  # noqa: PTH110  (which never raises)
 
     box, access = task.sandbox, None
@@ -38,7 +40,7 @@ def rules_for(task: ProgramTask, home: Path, run_marker: str) -> Rules:
         if reason := obstacle():
             raise TaskError(f"{reason}; {_OPT_OUT}")
         read = [task.evaluator, task.program, *box.read]
-        folders = [home, task.evaluator.parent]
+        folders = [home, task.evaluator.parent, *_import_path(task)]
         access = grants.access(folders, task.private, secret, read, box.write, box.network, box.gpu)
     return Rules(box.memory, box.disk, box.processes, box.gpu, access)
 
@@ -53,6 +55,15 @@ def environment_for(task: ProgramTask) -> dict[str, str]:
         passed["PYTHONPATH"] = os.pathsep.join(str(Path(entry).absolute()) for entry in entries)
     fixed = {"LANG": "C.UTF-8", "PYTHONUTF8": "1", "PYTHONHASHSEED": "0"}
     return fixed | dict.fromkeys(_THREADS, "1") | passed
+
+
+def _import_path(task: ProgramTask) -> list[Path]:
+    """What a judge can import from outside Python's own folders. Our caller's path may be wider."""
+    command = [sys.executable, "-P", "-c", "import sys; print(*sys.path, sep='\\n')"]
+    entries = subprocess.check_output(command, env=environment_for(task), encoding="utf-8")
+    prefixes = (sys.prefix, sys.base_prefix)
+    paths = map(Path, entries.splitlines())
+    return [path for path in paths if not any(map(path.is_relative_to, prefixes))]
 
 
 def explained(error: str, task: ProgramTask) -> str:

@@ -38,10 +38,11 @@ def access(
     shared = {Path.home().resolve(), Path(tempfile.gettempdir()).resolve(), Path("/tmp").resolve()}
     prefixes = (sys.prefix, sys.base_prefix, site.getusersitepackages())
     system = _existing(_SYSTEM, _NETWORK * network, _GPU_READ * gpu) | _resolved(prefixes)
-    imported = {path for path in _resolved(sys.path[1:]) if not _within(path, system)}
+    folders = {folder for folder in _resolved(folders) if folder not in system}
     # A folder that holds everything is not the task's own.
-    own = {f for f in _resolved(folders) | imported if not any(_within(s, [f]) for s in shared)}
+    own = {f for f in folders if not any(_within(s, [f]) for s in shared)}
     private = _resolved(private)
+    private |= _resolved(path.parent / "__pycache__" for path in private)
     read = {path for path in _resolved(read) if not _within(path, private)}
     searched = own | {path for path in read if not _within(path, [Path("/proc"), Path("/sys")])}
     hidden = private | ({path for folder in searched for path in _find(folder, secret)} - read)
