@@ -75,12 +75,13 @@ def test_kills_repeat_only_what_was_in_flight(kind, concurrency, kills, request,
     settings = {"concurrency": concurrency, "budget": {"queries": queries}}
     task = request.getfixturevalue(write)(server, **settings)
     unbroken = evosearch.search(task, "unbroken", force=True)
-    stride, rng = len(server.requests) // kills, Random(kills)
+    rng = Random(kills)
+    moments = sorted(rng.sample(range(1, len(server.requests) * 9 // 10), kills))
     server.requests.clear()
 
     command = ["search", task, "--force", "--out", "run"]
-    for _ in range(kills):
-        moment = len(server.requests) + rng.randint(1, stride)
+    for planned in moments:
+        moment = max(planned, len(server.requests) + 1)
         with running(*command) as process:
             wait_until(lambda: len(server.requests) >= moment or process.poll() is not None)  # noqa: B023
             time.sleep(rng.uniform(0, 0.01))
