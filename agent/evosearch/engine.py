@@ -83,15 +83,15 @@ class Engine:
             folders.snapshot(self._folder, task)
             loop = Loop(self._problem, self._budget, self._history, task.concurrency, task.seed)
             limit = await self._within_budget(self._explore(loop, plan, force, screen_only))
-            limit = limit and self._accounted_for(limit)
+            reason = self._accounted_for(limit) if limit else None
             self._budget.set_aside = lambda: NOTHING
             if not self._history.ranked and (cut := await self._within_budget(self._rank())):
-                limit = f"the final scores are incomplete, because {cut}"
+                reason = f"the final scores are incomplete, because {cut}"
         if (verdict := self._history.verdict) is None:
-            return "stopped", limit
+            return "stopped", reason
         if verdict.refused and (screen_only or not force):
-            return "refused", limit
-        return "passed" if screen_only else "searched", limit
+            return "refused", reason
+        return "passed" if screen_only else "searched", reason
 
     def deliver(self, outcome: Outcome, reason: str | None) -> Result:
         """Write the winner and result.json, and close this stretch of the journal."""
@@ -128,17 +128,17 @@ class Engine:
                 )
         return Plan(**self._history.registration["plan"])
 
-    async def _within_budget(self, work: Awaitable[None]) -> str | None:
+    async def _within_budget(self, work: Awaitable[None]) -> Exhausted | None:
         """Run until done, or until a limit is reached, which is then returned."""
         running = asyncio.ensure_future(work)
         try:
             while not running.done():
                 if (left := self._budget.left.seconds - self._history.seconds) <= 0:
-                    return "budget.seconds is used up"
+                    return Exhausted("seconds", "used up")
                 await asyncio.wait([running], timeout=min(left, 1))  # the estimate in it moves
             await running
         except Exhausted as limit:
-            return str(limit)
+            return limit
         finally:
             running.cancel()
             await asyncio.gather(running, return_exceptions=True)
@@ -179,17 +179,17 @@ class Engine:
         test_utility = test.utility if test and not test.error else None
         self._history.record("standing", **standing, test_utility=test_utility)
 
-    def _accounted_for(self, limit: str) -> str:
+    def _accounted_for(self, limit: Exhausted) -> str:
         """Reaching a limit is a normal end, unless the budget bought nothing or was mostly lost."""
         history = self._history
-        lost = history.unconfirmed.tokens
-        if lost and limit.startswith(("budget.tokens", "budget.dollars")):
-            limit += f"; {lost:g} tokens are held for requests whose replies never came"
+        reason, lost = str(limit), history.unconfirmed.tokens
+        if lost and limit.setting in ("tokens", "dollars"):
+            reason += f"; {lost:g} tokens are held for requests whose replies never came"
             if lost > history.committed.tokens / 2:
-                raise RunError(f"{limit}. Raise the cap, or lower model.max_tokens")
-        if not history.queries and not limit.startswith("budget.target"):
-            raise TaskError(f"the budget is too small for one query: {limit}")
-        return limit
+                raise RunError(f"{reason}. Raise the cap, or lower model.max_tokens")
+        if not history.queries and limit.setting != "target":
+            raise TaskError(f"the budget is too small for one query: {reason}")
+        return reason
 
 
 def _kind(task: Task, home: Path, connect: Callable[[ModelSettings], Meter], past: History) -> Kind:

@@ -61,9 +61,8 @@ def _import_path(task: ProgramTask) -> list[Path]:
     """What a judge can import from outside Python's own folders. Our caller's path may be wider."""
     command = [sys.executable, "-P", "-c", "import sys; print(*sys.path, sep='\\n')"]
     entries = subprocess.check_output(command, env=environment_for(task), encoding="utf-8")
-    prefixes = (sys.prefix, sys.base_prefix)
     paths = map(Path, entries.splitlines())
-    return [path for path in paths if not any(map(path.is_relative_to, prefixes))]
+    return [path for path in paths if not any(map(path.is_relative_to, grants.PYTHON_FOLDERS))]
 
 
 def explained(error: str, task: ProgramTask) -> str:

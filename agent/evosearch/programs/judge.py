@@ -6,7 +6,6 @@ It runs in the task's folder with a clean environment. Candidates run in its san
 import json
 import math
 import os
-import site
 import sys
 import threading
 from collections.abc import Callable, Mapping
@@ -20,6 +19,7 @@ from typing import Any, NamedTuple
 
 from evosearch.programs import guest
 from evosearch.programs.reads import Reads
+from evosearch.sandbox.grants import PYTHON_FOLDERS
 from evosearch.sandbox.rules import Rules
 from evosearch.sandbox.warden import Died, Sandbox
 from evosearch.search.candidate import Evaluation
@@ -140,9 +140,8 @@ def _is_library(module: str) -> bool:
 
 def _is_installed(file: Path) -> bool:
     """Judged by the nearest folder, as a task can hold an environment or lie inside one."""
-    installed = {Path(sys.prefix), Path(sys.base_prefix), Path(site.getusersitepackages())}
-    nearest = next((p for p in file.parents if p in installed or p == Path.cwd()), None)
-    return nearest in installed
+    nearest = next((p for p in file.parents if p in PYTHON_FOLDERS or p == Path.cwd()), None)
+    return nearest in PYTHON_FOLDERS
 
 
 def _exit_with_parent(lifeline: int) -> None:

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from evosearch.sandbox.rules import Access
 
+PYTHON_FOLDERS = {Path(sys.prefix), Path(sys.base_prefix), Path(site.getusersitepackages())}
+
 # Not all of /etc and /proc: they hold credentials, and other processes' command lines.
 _SYSTEM = """
     usr bin sbin lib lib32 lib64 nix/store dev/random dev/urandom
@@ -36,8 +38,7 @@ def access(
     `read` names it.
     """
     shared = {Path.home().resolve(), Path(tempfile.gettempdir()).resolve(), Path("/tmp").resolve()}
-    prefixes = (sys.prefix, sys.base_prefix, site.getusersitepackages())
-    system = _existing(_SYSTEM, _NETWORK * network, _GPU_READ * gpu) | _resolved(prefixes)
+    system = _existing(_SYSTEM, _NETWORK * network, _GPU_READ * gpu) | _resolved(PYTHON_FOLDERS)
     folders = {folder for folder in _resolved(folders) if folder not in system}
     # A folder that holds everything is not the task's own.
     own = {f for f in folders if not any(_within(s, [f]) for s in shared)}

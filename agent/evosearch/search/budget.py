@@ -7,7 +7,11 @@ from typing import NamedTuple
 
 
 class Exhausted(Exception):
-    """The budget allows no more. The message starts with the setting that was reached."""
+    """The budget allows no more."""
+
+    def __init__(self, setting: str, state: str) -> None:
+        super().__init__(f"budget.{setting} is {state}")
+        self.setting = setting
 
 
 class Cost(NamedTuple):
@@ -65,8 +69,9 @@ class Budget:
         need, left, aside = (getattr(cost, limit) for cost in (needed, self.left, self.set_aside()))
         kept = f", once {aside:.7g} are set aside for the final scores" if aside else ""
         return Exhausted(
-            f"budget.{limit} is used up: the next request needs up to {need:.7g}, "
-            f"and {max(left, 0):.7g} are left{kept}"
+            limit,
+            f"used up: the next request needs up to {need:.7g}, "
+            f"and {max(left, 0):.7g} are left{kept}",
         )
 
     def _affordable(self, fixed: Cost, unit: Cost) -> tuple[float, str]:

@@ -95,7 +95,7 @@ class Loop:
         if number > self.budget.queries:
             return None
         if self.log.leader and self.log.leader.utility >= self.budget.target:
-            self._failure = Exhausted("budget.target is reached")
+            self._failure = Exhausted("target", "reached")
             return None
         for name, _ in (+left).most_common():
             rng = Random(f"{self.seed}/{number}")
