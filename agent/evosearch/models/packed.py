@@ -6,20 +6,22 @@ each overwriting the last one's tail. Generation and label scoring are both buil
 """
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
 from evosearch.errors import TaskError
+from evosearch.models.attention import attention
 from evosearch.models.labels import Tokens, shared_length
 
 ATTENTION = "evosearch_packed"
 CACHE_BYTES = 2 << 30
+MOST_QUERIES = 128  # attended at once, so that their scores stay in the processor's cache
+KEY_STEP = 32  # key counts are rounded up to this, as oneDNN compiles a kernel for each shape
 
 
 @dataclass(eq=False)
@@ -30,7 +32,8 @@ class Cache:
 
     def layer(self, index: int, key: Tensor) -> Tensor:
         if index not in self.layers:
-            self.layers[index] = key.new_empty(2, key.shape[0], self.capacity, key.shape[2])
+            heads, _, dim = key.shape
+            self.layers[index] = key.new_zeros(2, heads, _rounded(self.capacity), dim)
         return self.layers[index]
 
     def copy(self, length: int, capacity: int) -> "Cache":
@@ -44,6 +47,10 @@ class Piece(NamedTuple):
     cache: Cache
     offset: int
     tokens: Tokens
+
+    def parts(self) -> Iterator["Piece"]:
+        for at in range(0, len(self.tokens), MOST_QUERIES):
+            yield Piece(self.cache, self.offset + at, self.tokens[at : at + MOST_QUERIES])
 
 
 class PackedModel:
@@ -64,7 +71,7 @@ class PackedModel:
             input_ids=torch.tensor([tokens], device=self.model.device),
             position_ids=torch.tensor([positions], device=self.model.device),
             use_cache=False,
-            packing=_Packing(self, pieces),
+            packing=_Packing(self, [part for piece in pieces for part in piece.parts()]),
         ).last_hidden_state
         return hidden[0, ends]
 
@@ -122,8 +129,8 @@ class _Packing:
 
     def mask(self, offset: int, length: int, window: int | None, like: Tensor) -> Tensor:
         if (key := (offset, length, window)) not in self.masks:
-            positions = torch.arange(offset + length, device=like.device)
-            behind = positions[offset:, None] - positions
+            positions = torch.arange(_rounded(offset + length), device=like.device)
+            behind = positions[offset : offset + length, None] - positions
             hidden = (behind < 0) | (behind >= (window or offset + length))
             self.masks[key] = like.new_zeros(hidden.shape).masked_fill_(hidden, -torch.inf)
         return self.masks[key]
@@ -142,29 +149,16 @@ def _attend(
     start = 0
     for cache, offset, tokens in packing.pieces:
         rows = slice(start, start := start + len(tokens))
-        seen = cache.layer(module.layer_idx, key[0])[:, :, : offset + len(tokens)]
-        seen[:, :, offset:] = fresh[:, :, rows]
+        seen = cache.layer(module.layer_idx, key[0])[:, :, : _rounded(offset + len(tokens))]
+        seen[:, :, offset : offset + len(tokens)] = fresh[:, :, rows]
         mask = packing.mask(offset, len(tokens), options.get("sliding_window"), query)
-        attended = _attention(query[0, :, rows], seen[0], seen[1], mask, options["scaling"])
+        attended = attention(query[0, :, rows], seen[0], seen[1], mask, options["scaling"])
         output[rows] = attended.transpose(0, 1)
     return output[None], None
 
 
-def _attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float) -> Tensor:
-    if query.shape[1] == 1 and query.is_cpu:
-        # Twice as fast when decoding: heads that share a key become its rows, in float32.
-        rows, key, value = (
-            query.reshape(len(key), -1, key.shape[2]).float(),
-            key.float(),
-            value.float(),
-        )
-        attended = scaled_dot_product_attention(
-            rows[None], key[None], value[None], mask.float(), scale=scale
-        )
-        return attended.reshape(query.shape)
-    return scaled_dot_product_attention(
-        query[None], key[None], value[None], mask, scale=scale, enable_gqa=True
-    )[0]
+def _rounded(keys: int) -> int:
+    return -(-keys // KEY_STEP) * KEY_STEP
 
 
 def _unsupported(architecture: str) -> str:
