@@ -1,22 +1,27 @@
-"""The embedded back end beside plain transformers, on the same model, dtype and work.
+"""The embedded back end beside plain transformers and vLLM, on the same model, dtype and work.
 
-Usage: python benchmarks/embedded.py LABELLED.csv [MODEL]
+Usage: python benchmarks/embedded.py LABELLED.csv [MODEL [VLLM_URL]]
 """
 
 import asyncio
 import csv
+import functools
 import sys
 import time
 import warnings
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
+from random_search import Vllm
 
 from evosearch.models.base import Request
 from evosearch.models.embedded import Embedded
-from evosearch.models.hardware import fastest_dtype
+from evosearch.models.hardware import fastest_dtype, keep_freed_memory
 from evosearch.models.labels import shared_length
 from evosearch.task import ModelSettings
 
@@ -31,18 +36,28 @@ def prompts_of(rows: Rows, number: int) -> list[str]:
     return [f"{prefix}Text: {row['text']}\nLabel:" for row in rows[-ITEMS:]]
 
 
-@torch.inference_mode()
-def score_plainly(model: Any, tokenizer: Any, prompts: list[str]) -> None:
+@functools.cache
+def plain(name: str) -> tuple[Any, Any]:
+    warnings.simplefilter("ignore", FutureWarning)  # for past_key_values, which all versions know
+    keep_freed_memory()
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=fastest_dtype("cpu"))
+    return model, transformers.AutoTokenizer.from_pretrained(name, padding_side="left")
+
+
+def score_plainly(name: str, prompts: list[str]) -> None:
     """The prefix's cache is reused, item by item."""
+    model, tokenizer = plain(name)
     encoded = tokenizer(prompts).input_ids
     shared = shared_length(encoded)
-    cache = model(torch.tensor([encoded[0][:shared]]), logits_to_keep=1).past_key_values
-    for tokens in encoded:
-        model(torch.tensor([tokens[shared:]]), past_key_values=cache, logits_to_keep=1)
-        cache.crop(shared - len(tokens))
+    with torch.inference_mode():
+        cache = model(torch.tensor([encoded[0][:shared]]), logits_to_keep=1).past_key_values
+        for tokens in encoded:
+            model(torch.tensor([tokens[shared:]]), past_key_values=cache, logits_to_keep=1)
+            cache.crop(shared - len(tokens))
 
 
-def generate_plainly(model: Any, tokenizer: Any, prompts: list[str]) -> int:
+def generate_plainly(name: str, prompts: list[str]) -> int:
+    model, tokenizer = plain(name)
     chats = [[{"role": "user", "content": prompt}] for prompt in prompts]
     batch = tokenizer.apply_chat_template(
         chats, add_generation_prompt=True, padding=True, return_tensors="pt"
@@ -51,37 +66,46 @@ def generate_plainly(model: Any, tokenizer: Any, prompts: list[str]) -> int:
     return int((output[:, batch.input_ids.shape[1] :] != tokenizer.pad_token_id).sum())
 
 
-def report(what: str, ours: float, theirs: float) -> None:
-    print(f"{what:16} evo {ours:6.1f}  transformers {theirs:6.1f}  ratio {ours / theirs:.2f}")
+def report(what: str, rates: dict[str, float]) -> None:
+    ours = rates.pop("evo")
+    peers = (f"{name} {rate:.1f} (ratio {ours / rate:.2f})" for name, rate in rates.items())
+    print(f"{what}: evo {ours:.1f},", ", ".join(peers))
 
 
-async def main(data: str, name: str = "HuggingFaceTB/SmolLM2-135M-Instruct") -> None:
-    warnings.simplefilter("ignore", FutureWarning)  # for past_key_values, which all versions know
+async def main(data: str, name: str = "HuggingFaceTB/SmolLM2-135M-Instruct", url: str = "") -> None:
     rows = list(csv.DictReader(Path(data).read_text("utf-8").splitlines()))
+    labels = sorted({row["label"] for row in rows})
     ours = Embedded(ModelSettings(name=name, temperature=0))
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side="left")
-    theirs = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=fastest_dtype("cpu"))
-    await ours.learn_labels("Label:", sorted({f" {row['label']}" for row in rows}))
+    reader = await ours.label_reader("Label:", labels)
+    # In one process, the two would slow each other's threads.
+    theirs = ProcessPoolExecutor(1, get_context("spawn"))
+    run = functools.partial(asyncio.get_running_loop().run_in_executor, theirs)
+    scorers = {"evo": reader.read, "transformers": functools.partial(run, score_plainly, name)}
+    if url:
+        scorers["vLLM"] = functools.partial(asyncio.to_thread, Vllm(url, name, labels).log_probs)
 
-    seconds = []
+    seconds: Counter[str] = Counter()
     for number in range(SETS + 1):
-        prompts, began = prompts_of(rows, number), time.perf_counter()
-        await ours.score(prompts)
-        between = time.perf_counter()
-        score_plainly(theirs, tokenizer, prompts)
-        seconds.append((between - began, time.perf_counter() - between))
-    timed = zip(*seconds[1:], strict=True)  # the first set warms both up
-    report("items a second", *(SETS * ITEMS / sum(column) for column in timed))
+        for scorer, score in scorers.items():
+            await asyncio.sleep(3 * (scorer == "evo"))  # vLLM spins for 2 s after its last request
+            began = time.perf_counter()
+            await score(prompts_of(rows, number))
+            seconds[scorer] += (time.perf_counter() - began) * (number > 0)  # the first warms up
+    report("Items a second", {scorer: SETS * ITEMS / total for scorer, total in seconds.items()})
 
     # As in a search: a shared instruction, and then something of each prompt's own.
     instruction = f"Write a long story in the style of this one: {rows[0]['text']}\nIt is about: "
     prompts = [instruction + row["text"] for row in rows[1 : REPLIES + 1]]
+    await asyncio.sleep(3)
     began = time.perf_counter()
     replies = await asyncio.gather(*(ours.generate(Request(p, 0, REPLY_TOKENS)) for p in prompts))
     between = time.perf_counter()
-    tokens = generate_plainly(theirs, tokenizer, prompts)
+    tokens = await run(generate_plainly, name, prompts)
     rate = sum(reply.completion_tokens for reply in replies) / (between - began)
-    report("tokens a second", rate, tokens / (time.perf_counter() - between))
+    report(
+        "Tokens a second", {"evo": rate, "transformers": tokens / (time.perf_counter() - between)}
+    )
+    theirs.shutdown()
     await ours.close()
 
 

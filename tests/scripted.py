@@ -1,6 +1,7 @@
 """A scripted model behind an OpenAI-compatible server on loopback. It is no real model."""
 
 import json
+import math
 import re
 import threading
 from contextlib import suppress
@@ -26,6 +27,21 @@ def completion(content, finish_reason="stop", prompt_tokens=50, completion_token
     choice = {"message": {"role": "assistant", "content": content}, "finish_reason": finish_reason}
     usage = {"prompt_tokens": prompt_tokens, "completion_tokens": completion_tokens}
     return Raw(200, {"choices": [choice], "usage": usage})
+
+
+def with_log_probs(tokens):
+    """A reply from (token, its alternatives) pairs, in which a token is its first alternative."""
+    content = [
+        {
+            "token": token,
+            "logprob": tops[0][1],
+            "top_logprobs": [{"token": top, "logprob": value} for top, value in tops],
+        }
+        for token, tops in tokens
+    ]
+    reply = completion("".join(token for token, _ in tokens))
+    reply.body["choices"][0]["logprobs"] = {"content": content}
+    return reply
 
 
 class ScriptedServer(ThreadingHTTPServer):
@@ -120,3 +136,16 @@ def classifier(body):
     skill = 0.3 + 0.17 * sum("clear" in shot for shot in shots)
     right = Random(item).random() < skill
     return "It is yes." if ("sunny" in item) == right else "No"
+
+
+def biased(body):
+    """Sees the weather a little, and leans towards the label that the exemplars show most."""
+    prompt = "\n".join(message["content"] for message in body["messages"])
+    if prompt.startswith("We are choosing"):
+        return classifier(body)
+    *shots, item = re.findall(r"\w+ \w+ day \d+", prompt)
+    lean = 1.5 + 0.8 * sum(1 if "sunny" in shot else -1 for shot in shots)
+    logit = lean + (0.5 if "sunny" in item else -0.5) + Random(item).gauss(0, 0.2)
+    yes, no = ("yes", -math.log1p(math.exp(-logit))), ("no", -math.log1p(math.exp(logit)))
+    tops = [yes, no] if logit > 0 else [no, yes]
+    return with_log_probs([(tops[0][0], tops)])

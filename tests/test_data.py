@@ -16,12 +16,11 @@ ROWS = [
 TABLE = pd.DataFrame(ROWS, columns=["text", "label"])
 
 
-def splits(path, **data):
-    data = {"path": str(path), **data}
-    task = ExemplarTask(
-        kind="exemplars", goal="g", model={"name": "m"}, data=data, shots=3, candidates=12
+def splits(path, drawn=(), metric="accuracy", **data):
+    settings = {"data": {"path": str(path), **data}, "shots": 3, "candidates": 12, "metric": metric}
+    return load_splits(
+        ExemplarTask(kind="exemplars", goal="g", model={"name": "m"}, **settings), drawn
     )
-    return load_splits(task)
 
 
 @pytest.fixture
@@ -70,6 +69,90 @@ def test_a_data_set_gets_the_names_of_its_class_labels(tmp_path, clean, monkeypa
     (tmp_path / "set").mkdir()
     dataset.to_parquet(tmp_path / "set" / "train.parquet")
     assert splits(tmp_path / "set") == clean
+    dataset.select(range(35, 45)).to_parquet(tmp_path / "set" / "test.parquet")
+    assert sorted(splits(tmp_path / "set", test="test").test) == sorted(ROWS[35:45])
+
+
+def test_a_workbook_is_read_from_the_sheet_that_has_the_table(tmp_path, clean):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        pd.DataFrame({"notes": ["Read me"]}).to_excel(book, sheet_name="notes")
+        TABLE.to_excel(book, sheet_name="rows", startrow=2, startcol=1)
+    assert splits(tmp_path / "a.xlsx") == clean
+
+
+@pytest.mark.parametrize(
+    "name", ["a.csv", "semicolons.csv", "titled.tsv", "headed.csv", "a.xlsx", "a.parquet"]
+)
+def test_columns_without_a_header_and_labels_without_names(tmp_path, name):
+    table = pd.DataFrame(
+        [(n % 2 + 1, f"Title {n}", f"A, b\n{n}") for n in range(60)],
+        columns=["class", "title", "body"],
+    )
+    path = tmp_path / name
+    {
+        "a.csv": lambda: table.to_csv(path, index=False, header=False),
+        "titled.tsv": lambda: path.write_text(
+            "News\n\n" + table.to_csv(sep="\t", index=False, header=False)
+        ),
+        "semicolons.csv": lambda: table.to_csv(path, sep=";", index=False, header=False),
+        "headed.csv": lambda: table.to_csv(path, index=False),
+        "a.xlsx": lambda: table.to_excel(path, index=False, header=False),
+        "a.parquet": lambda: table.astype({"class": float}).to_parquet(path),
+    }[name]()
+    data = {"columns": list(table), "input": ["title", "body"], "label": "class"}
+    read = splits(path, label_names={1: "World", 2: "Sports"}, **data)
+    assert read.labels == ["Sports", "World"]
+    for text, label in read.candidates + read.test:
+        number = int(text.split()[1])
+        assert (text, label) == (f"Title {number}\nA, b\n{number}", ["World", "Sports"][number % 2])
+    with pytest.raises(TaskError, match=r"row [234]: .* no name for the label '2"):
+        splits(path, label_names={1: "World"}, **data)
+
+
+def test_own_splits_are_used_whole_and_their_texts_nowhere_else(tmp_path):
+    TABLE.to_csv(tmp_path / "train.csv", index=False)
+    TABLE[::5].assign(text=TABLE["text"].str.upper()).to_json(
+        tmp_path / "test.jsonl", orient="records", lines=True
+    )
+    TABLE[::4].to_csv(tmp_path / "dev.csv", index=False)
+    read = splits(
+        tmp_path / "train.csv", validation=tmp_path / "dev.csv", test=tmp_path / "test.jsonl"
+    )
+    parts = read.candidates, read.search, read.validation, read.test
+    numbers = [{int(text.split()[1][:-1]) for text, _ in part} for part in parts]
+    assert numbers[3] == set(range(0, 120, 5))
+    assert numbers[2] == set(range(0, 120, 4)) - numbers[3]
+    assert sum(map(len, parts)) == len(set().union(*numbers)) == 120
+    with pytest.raises(TaskError, match="0 rows that no other split has"):
+        splits(tmp_path / "train.csv", validation=tmp_path / "dev.csv", test=tmp_path / "dev.csv")
+
+
+def test_texts_that_differ_in_where_they_have_spaces_are_not_repeats(tmp_path):
+    rows = [(f"{a} {b}", "ab"[a % 2]) for a in (1, 11, 12, 2) for b in range(1, 23)]
+    pd.DataFrame(rows, columns=["text", "label"]).to_csv(tmp_path / "a.csv", index=False)
+    with pytest.raises(TaskError, match="88 distinct rows"):
+        load_splits(
+            ExemplarTask(
+                kind="exemplars",
+                goal="g",
+                model={"name": "m"},
+                data={"path": str(tmp_path / "a.csv")},
+                candidates=80,
+            )
+        )
+
+
+def test_a_rare_label_is_not_used_up_as_candidates_and_a_stored_run_keeps_its_own(tmp_path):
+    table = pd.DataFrame(
+        [(f"Row {n}", "rare" if n < 6 else "common") for n in range(120)], columns=["text", "label"]
+    )
+    table.to_csv(tmp_path / "a.csv", index=False)
+    read = splits(tmp_path / "a.csv")
+    assert Counter(label for _, label in read.candidates)["rare"] == 2
+    assert "rare" in {label for _, label in read.test}
+    stored = splits(tmp_path / "a.csv", drawn=table[:12].to_numpy().tolist())
+    assert [text for text, _ in stored.candidates] == list(table["text"][:12])
+    assert {label for _, label in stored.search + stored.validation + stored.test} == {"common"}
 
 
 @pytest.mark.parametrize(
@@ -82,6 +165,10 @@ def test_a_data_set_gets_the_names_of_its_class_labels(tmp_path, clean, monkeypa
         ("a.csv", b"text,label\nx,y\nz,w\n", "2 distinct rows"),
         ("a.csv", b"", "cannot read"),
         ("a.json", json.dumps(3).encode(), "cannot read"),
+        ("a.jsonl", b'{"text": "x", "label": 1}\n\n{"text": oops}', "line 3, column 10"),
+        ("a.jsonl", b"[1, 2]", "line 1 is not a JSON object"),
+        ("a.xlsx", b"text,label", "cannot read"),
+        ("a.csv", b"1,First\n2,Second\n", "name its columns in data.columns"),
         ("a.pdf", b"", "save it as"),
     ],
 )

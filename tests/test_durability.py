@@ -95,7 +95,8 @@ def test_kills_repeat_only_what_was_in_flight(kind, concurrency, kills, request,
     assert sent.total() - len(sent) <= kills * concurrency
     answered = Counter(answer["key"] for answer in events(Path("run"), "answer"))
     assert set(answered.values()) == {1}
-    assert result.spent.completion_tokens == 10 * len(answered)
+    paid = [answer for answer in events(Path("run"), "answer") if "decision" not in answer]
+    assert result.spent.completion_tokens == 10 * len(paid)
     if concurrency == 1:
         assert story("run") == story("unbroken")
         assert result.best == unbroken.best

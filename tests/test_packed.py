@@ -7,6 +7,7 @@ import torch
 import transformers
 
 from evosearch import TaskError
+from evosearch.models.attention import attention
 from evosearch.models.base import Request
 from evosearch.models.decoding import Decoder, Decoding
 from evosearch.models.labels import LabelTree
@@ -62,14 +63,24 @@ def test_scores_agree_with_whole_prompts(models, labels):
     plain, packed = models
     rng = Random(0)
     tree = LabelTree([], *labels)
-    prefix = rng.choices(range(99), k=40)
-    for items, kept in [(70, 40), (5, 40), (1, 40), (4, 25), (3, 0)]:  # reusing less and less
-        prefix = prefix[:kept] + rng.choices(range(99), k=40 - kept)
+    prefix = rng.choices(range(99), k=150)
+    for items, kept in [(70, 150), (5, 150), (1, 150), (4, 25), (3, 0)]:  # reusing less and less
+        prefix = prefix[:kept] + rng.choices(range(99), k=150 - kept)
         prompts = [prefix + rng.choices(range(99), k=rng.randint(1, 40)) for _ in range(items)]
         scored = score_labels(packed, prompts, tree)
         for prompt, row in list(zip(prompts, scored, strict=True))[::3]:
             expected = [whole_prompt_log_prob(plain, prompt, label, labels) for label in labels]
             assert row == pytest.approx(expected, abs=2e-4)
+
+
+def test_bfloat16_attention_keeps_its_precision_when_keys_share_a_large_bias():
+    torch.manual_seed(0)
+    query, value = torch.randn(4, 20, 16), torch.randn(2, 50, 16)
+    key = torch.randn(2, 50, 16) + 100
+    mask = torch.full((20, 50), -torch.inf).triu(31)
+    operands = [tensor.bfloat16() for tensor in (query, key, value, mask)]
+    exact = attention(*(tensor.float() for tensor in operands), 0.25)
+    assert (attention(*operands, 0.25) - exact).abs().max() < 0.04
 
 
 def test_a_prefix_is_computed_once():
@@ -91,8 +102,8 @@ class Numerals:
 
 
 def decode(packed, requests, temperature):
-    decoder = Decoder(packed, Numerals(), temperature)
-    batch = [Decoding(request, prompt, request.max_tokens) for request, prompt in requests]
+    decoder = Decoder(packed, Numerals())
+    batch = [Decoding(request, prompt, temperature) for request, prompt in requests]
     while unfinished := [decoding for decoding in batch if decoding.reply is None]:
         decoder.step(unfinished)
     return batch
@@ -106,7 +117,9 @@ def test_batched_decoding_agrees_with_generate(models):
     requests = [(Request("", 0, 5 + 3 * n), prompt) for n, prompt in enumerate(prompts * 2)]
     for decoding in decode(packed, requests, temperature=0):
         prompt = torch.tensor([decoding.prompt])
-        expected = plain.generate(prompt, max_new_tokens=decoding.max_tokens, do_sample=False)
+        expected = plain.generate(
+            prompt, max_new_tokens=decoding.request.max_tokens, do_sample=False
+        )
         assert decoding.prompt + decoding.written == expected[0].tolist()
 
 

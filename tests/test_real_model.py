@@ -5,11 +5,13 @@ from pathlib import Path
 from random import Random
 
 import pytest
+import transformers
 
 from conftest import events, evo
 
 pytestmark = pytest.mark.real_model
-MODEL = "model.name=HuggingFaceTB/SmolLM2-135M-Instruct"
+NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MODEL = f"model.name={NAME}"
 
 # Written for this test, so that it needs no outside data.
 TOPICS = {
@@ -38,7 +40,8 @@ def test_programs():
     assert "def terms(" in Path("run/best.py").read_text()
 
 
-def test_exemplars():
+@pytest.fixture
+def news():
     rows = [
         f"{who} {what} {when}.,{topic}"
         for topic, (subjects, deeds) in TOPICS.items()
@@ -48,14 +51,40 @@ def test_exemplars():
     ]
     Random(0).shuffle(rows)
     Path("news.csv").write_text("\n".join(["text,label", *rows]))
-    result = search(
-        "ag_news", "data.path=news.csv", "shots=4", "candidates=16", "budget.queries=40"
-    )
-    assert set(result["spent"]["by_policy"]["evolution"]) == {
-        "generation",
-        "mutation",
-        "recombination",
-    }
+    return ["data.path=news.csv", "shots=4", "candidates=16"]
+
+
+def test_exemplars(news):
+    result = search("ag_news", *news, "budget.queries=40")
+    assert {arm["kind"] for arm in result["arms"].values()} == {"llm", "model-free"}
     assert all(candidate["genome"] is not None for candidate in events(Path("run"), "candidate"))
     assert 0 < result["screen"]["r_screen"] <= 1
     assert result["best"]["test_score"] >= 0.8
+
+
+@pytest.mark.parametrize(
+    "settings", [["format=chat", "calibrate=true"], ["format=chat"], ["metric=exact_match"]]
+)
+def test_the_exported_prompt_scores_the_same_in_plain_transformers(news, settings):
+    sizes = ["data.search=8", "data.validation=8", "data.test=12", "budget.queries=3"]
+    result = search("ag_news", *news, *sizes, "model.dtype=float32", *settings)
+    best = json.loads(Path("run/best.json").read_text())
+    tokenizer = transformers.AutoTokenizer.from_pretrained(NAME)
+    model = transformers.AutoModelForCausalLM.from_pretrained(NAME, dtype="float32")
+
+    def answer(text):
+        prompt = best["prefix"] + text + best["suffix"]
+        tokens = tokenizer(prompt, return_tensors="pt")
+        if not best["labels"]:
+            written = model.generate(**tokens, max_new_tokens=8, do_sample=False)
+            return tokenizer.decode(written[0, tokens.input_ids.shape[1] :]).split("\n")[0].strip()
+        chat = [*best["messages"][:-1], {"role": "user", "content": text}]
+        assert prompt == tokenizer.apply_chat_template(
+            chat, tokenize=False, add_generation_prompt=True
+        )
+        logits, offsets = model(**tokens).logits[0, -1].tolist(), best["offsets"] or {}
+        return max(best["labels"], key=lambda x: logits[tokenizer.encode(x)[0]] + offsets.get(x, 0))
+
+    items = list(map(json.loads, Path("run/best.test.jsonl").read_text().splitlines()))
+    right = [answer(item["text"]) == item["label"] for item in items]
+    assert sum(right) / 12 == pytest.approx(result["best"]["test_score"])

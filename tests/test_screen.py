@@ -65,7 +65,7 @@ class Draw:
 class Numbers:
     """A third kind of candidate, which the loop and the screen take as they are."""
 
-    start, finalists, identity = 0.0, 1, repr
+    start, finalists, noise, lanes, identity = 0.0, 1, 0, 8, repr
 
     def __init__(self, generate, mutate):
         self.repertoire = [Draw("generation", 0, generate), Draw("mutation", 1, mutate)]

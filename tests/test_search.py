@@ -8,7 +8,7 @@ import pytest
 
 import evosearch
 from conftest import events
-from scripted import classifier, climbing, landscape, plateau, program, prompt_of
+from scripted import climbing, landscape, plateau, program, prompt_of
 
 
 def test_it_searches_where_iteration_pays(serve, program_task):
@@ -130,30 +130,3 @@ def test_a_task_can_replace_a_prompt(serve, program_task, home):
     server = serve(plateau)
     evosearch.search(program_task(server, prompts={"mutation": "mine.jinja"}, goal="{{ 7 * 7 }} λ"))
     assert any(prompt_of(body).endswith("at: {{ 7 * 7 }} λ") for body in server.requests)
-
-
-def test_exemplars_are_screened_searched_and_exported(serve, exemplar_task):
-    server = serve(classifier)
-    result = evosearch.search(exemplar_task(server, budget={"queries": 90}), force=True)
-
-    assert set(result.spent.by_policy) == {"single-shot", "greedy", "beam", "evolution"}
-    assert set(result.spent.by_policy["evolution"]) == {"generation", "mutation", "recombination"}
-    assert result.screen.floor == 0
-    assert result.screen.r_screen == result.screen.cheap / result.screen.frontier
-    assert result.best.test_score > result.start.test_score + 0.2
-    assert result.best.score >= result.screen.cheap
-
-    prompts = [prompt_of(body) for body in server.requests if prompt_of(body).endswith("Label:")]
-    assert len(set(prompts)) == len(prompts) > result.spent.item_scores > 0
-    exported = json.loads((result.folder / "best.json").read_text())
-    assert len(exported["exemplars"]) == 4
-    assert sum(prompt.startswith(exported["prefix"]) for prompt in prompts) == 3 * 16
-    assert (result.folder / "best.txt").read_text() == exported["prefix"] + "{input}\nLabel:"
-
-
-def test_another_model_can_propose_the_sets(serve, exemplar_task):
-    scorer, proposer = serve(classifier), serve(classifier)
-    task = exemplar_task(scorer, operator_model={"name": "other", "base_url": proposer.url})
-    result = evosearch.search(task, force=True)
-    assert len(proposer.requests) == sum(result.spent.by_policy["evolution"].values())
-    assert all(prompt_of(body).endswith("Label:") for body in scorer.requests)

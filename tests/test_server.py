@@ -6,9 +6,10 @@ import math
 import pytest
 
 import evosearch
+from evosearch.models.base import Message
 from evosearch.models.server import Server
 from evosearch.task import ModelSettings
-from scripted import Raw, completion, error, plateau, prompt_of
+from scripted import Raw, completion, error, plateau, prompt_of, with_log_probs
 
 
 def as_vllm(server, label_logits=True):
@@ -16,50 +17,89 @@ def as_vllm(server, label_logits=True):
 
     def completions(body):
         ids = body["logprob_token_ids"] if label_logits else [0]
+        if len(ids) > 128:
+            return error(400, "too many token ids")
         top = {f"token_id:{token}": -token / 10 for token in ids}
         choices = [
             {"index": n, "logprobs": {"top_logprobs": [top]}} for n in range(len(body["prompt"]))
         ]
         return Raw(200, {"choices": choices, "usage": {"prompt_tokens": 7, "completion_tokens": 1}})
 
+    def tokenize(body):
+        turns = "".join(f"<{turn['role']}>{turn['content']}." for turn in body.get("messages", ()))
+        text = body.get("prompt", turns + "<assistant>" * body.get("add_generation_prompt", 0))
+        return Raw(200, {"tokens": list(map(ord, text)), "max_model_len": 4096})
+
     server.routes |= {
         "/v1/models": lambda body: Raw(200, {"data": [{"id": "scripted", "owned_by": "vllm"}]}),
-        "/tokenize": lambda body: Raw(200, {"tokens": list(body["prompt"].encode())}),
+        "/tokenize": tokenize,
         "/v1/completions": completions,
     }
     return server
 
 
-def score(server, labels):
+def score(server, labels, prompt="Label:"):
     async def run():
         model = Server(ModelSettings(name="scripted", base_url=server.url), 1)
         await model.open()
-        await model.learn_labels("Label:", labels)
-        scores = await model.score(["Label:"] * min(model.batch, 2))
+        reader = await model.label_reader(prompt, labels)
+        scores = await reader.read([prompt] * min(reader.batch, 2))
         await model.close()
-        return model.scoring, scores.log_probs[-1]
+        return reader.method, scores.log_probs[-1]
 
     return asyncio.run(run())
 
 
-def test_vllm_scores_labels_that_share_tokens(serve):
-    method, log_probs = score(as_vllm(serve(None)), [" aa", " ab", " b"])
+@pytest.mark.parametrize("prompt", ["Label:", (Message("user", "Which?"),)])
+def test_vllm_scores_labels_that_share_tokens(serve, prompt):
+    method, log_probs = score(as_vllm(serve(None)), ["aa", "ab", "b"], prompt)
     likelier = 1 / (1 + math.exp(-0.1))
     assert method == "label log-probabilities"
     assert list(map(math.exp, log_probs)) == pytest.approx(
-        [likelier**2, likelier * (1 - likelier), 1 - likelier]
+        [likelier**2, likelier * (1 - likelier), 1 - likelier], abs=1e-4
     )
+
+
+def test_vllm_scores_more_label_tokens_than_one_request_takes(serve):
+    method, log_probs = score(as_vllm(serve(None)), [chr(0x4E00 + n) for n in range(300)])
+    assert method == "label log-probabilities"
+    assert sum(map(math.exp, log_probs)) == pytest.approx(1, abs=1e-4)
+    assert log_probs[0] - log_probs[299] == pytest.approx(29.9, abs=1e-4)
+
+
+LABELS = ["card", "card arrival", "cash", "体育", "c++"]
 
 
 @pytest.mark.parametrize(
     ("said", "chosen"),
-    [("Card arrival, not card.", 1), ("<think>cash?</think>**card**", 0), ("discarded", None)],
+    [
+        ("Card arrival, not card.", 1),
+        ("<think>cash?</think>**card**", 0),
+        ("Label:cash", 2),
+        ("答案是体育。", 3),
+        ("C++", 4),
+        ("discarded", None),
+    ],
 )
 def test_without_label_logits_the_label_is_generated(serve, said, chosen):
     server = as_vllm(serve(lambda body: said), label_logits=False)
-    method, log_probs = score(server, [" card", " card arrival", " cash"])
+    method, log_probs = score(server, LABELS)
     assert method == "generated labels"
-    assert [value == 0 for value in log_probs] == [index == chosen for index in range(3)]
+    assert [value == 0 for value in log_probs] == [index == chosen for index in range(5)]
+
+
+def test_a_chat_server_says_how_near_the_other_labels_came(serve):
+    tops = [(" Sp", -0.5), ("sports", -1), (" Bus", -1.5), ("The", -2), ("x", -9)]
+    tokens = [("So", [("So", -0.1), ("World", -3)]), (" Sp", tops), ("orts", [("orts", 0)])]
+    server = serve(lambda body: with_log_probs(tokens))
+    method, (business, sports, world) = score(server, ["Business", "Sports", "World"])
+    assert "top log-probabilities" in method
+    assert (sports - business, sports - world) == pytest.approx((1, 8.5), abs=1e-4)
+
+
+def test_a_server_that_refuses_log_probabilities_is_asked_without(serve):
+    server = serve(lambda body: error(403, "not allowed") if "logprobs" in body else "cash")
+    assert score(server, LABELS) == ("generated labels", [-20, -20, 0, -20, -20])
 
 
 def test_vllm_continues_a_reply_that_we_begin(serve, program_task):

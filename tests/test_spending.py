@@ -213,6 +213,7 @@ def test_openais_key_never_goes_to_another_server(serve, exemplar_task, monkeypa
     models = {
         "model": {"api_key_env": "MY_KEY"},
         "operator_model": {"name": "b", "base_url": second.url},
+        "arms": "llm",
     }
     evosearch.search(exemplar_task(first, budget={"queries": 8}, **models), force=True)
     assert second.requests

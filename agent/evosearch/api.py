@@ -20,7 +20,17 @@ from evosearch.taskfile import load_task, revise_task
 StrPath = str | PathLike[str]
 
 # Scores already in the journal, or the screen's verdict, would no longer hold if these changed.
-_FIXED = ("kind", "direction", "seed", "screen", "shots", "candidates")
+_FIXED = (
+    "kind",
+    "direction",
+    "seed",
+    "screen",
+    "shots",
+    "candidates",
+    "format",
+    "metric",
+    "calibrate",
+)
 
 
 class Unfinished(BaseException):
@@ -76,8 +86,10 @@ def resume(
         origin = Path(opening["origin"])
         task = revise_task(opening["task"], origin, overrides)
         revised = task.model_dump(mode="json")
-        for key in _FIXED:
-            if revised.get(key) != opening["task"].get(key):
+        fields = type(task).model_fields
+        for key in filter(fields.__contains__, _FIXED):
+            # A run that is older than a setting had its default.
+            if revised[key] != opening["task"].get(key, fields[key].default):
                 raise TaskError(f"{key} was fixed when this run began, and cannot change")
         if task.budget.queries < (asked := len(history.candidates) + len(history.pending) - 1):
             raise TaskError(f"budget.queries counts the whole run, which has asked for {asked}")

@@ -24,7 +24,7 @@ from evosearch.search.candidate import Candidate, Family
 from evosearch.search.loop import Loop
 from evosearch.search.policies import Evolution
 from evosearch.search.pool import Pool
-from evosearch.search.problem import Problem, champion
+from evosearch.search.problem import Problem, Test, champion
 from evosearch.task import ModelSettings, ProgramTask, Task
 
 log = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ class Kind(Problem, Protocol):
     def fingerprint(self, registered: Iterable[str]) -> Mapping[str, Any]:
         """All that scores depend on, or its hash, as JSON under a name that the user knows."""
 
-    def export(self, genome: Any) -> dict[str, str]:
+    def export(self, genome: Any, findings: Mapping[str, Any]) -> dict[str, str]:
         """The files that make a winner ready to use, the main one first."""
 
     def close(self) -> None: ...
@@ -97,7 +97,8 @@ class Engine:
         """Write the winner and result.json, and close this stretch of the journal."""
         self._history.record("end", verdict=outcome, reason=reason)
         best = winner(self._history)
-        files = self._problem.export(best.genome) if best else {}
+        findings = self._history.standings.get("best", {}).get("findings", {})
+        files = self._problem.export(best.genome, findings) if best else {}
         result = result_of(self._history, self._task, self._folder, next(iter(files), None))
         files["result.json"] = result.model_dump_json(indent=2) + "\n"
         for name, text in files.items():
@@ -154,30 +155,37 @@ class Engine:
             return
         seeds = [c for c in history.candidates.values() if c.query.policy != Evolution.name]
         pool = Pool(self._task.pool.size)
-        evolution = Evolution(self._problem.operators, _allocator(self._task), pool, seeds)
+        allocator = _allocator(self._task, self._problem)
+        evolution = Evolution(self._problem.operators, allocator, pool, seeds)
         await loop.run([(evolution, self._budget.queries)])
 
     async def _rank(self) -> None:
-        """Pick the winner, and only then score it and the start on the test split."""
+        """Pick the winner, and only then score it and its rivals on the test split."""
         candidates = list(self._history.candidates.values())
         verdict = self._history.verdict
         incumbent = self._history.candidates[verdict.champion] if verdict else None
         best, utility = await champion(self._problem, candidates, incumbent)
+        controls = self._problem.controls(candidates, incumbent)
+        for role, control in controls.items():  # so that a resume knows they are owed
+            self._history.record("standing", role=role, id=control.id, utility=None)
         await self._stand("best", best, utility)
         await self._stand("start", candidates[0], await self._problem.validate(candidates[0]))
+        for role, control in controls.items():
+            await self._stand(role, control, None)
 
-    async def _stand(self, role: str, candidate: Candidate, utility: float) -> None:
+    async def _stand(self, role: str, candidate: Candidate, utility: float | None) -> None:
         standing = {"role": role, "id": candidate.id, "utility": utility}
-        tested = [s for s in self._history.standings.values() if "test_utility" in s]
-        if same := [s for s in tested if s["id"] == candidate.id]:
-            self._history.record("standing", **standing, test_utility=same[0]["test_utility"])
-            return
-        self._history.record("standing", **standing)
-        test = await self._problem.test(candidate)
-        if test and test.error:
+        earlier = self._history.standings.values()
+        if same := [s for s in earlier if s["id"] == candidate.id and "findings" in s]:
+            test = Test(same[0]["test_utility"], findings=same[0]["findings"])
+        else:
+            self._history.record("standing", **standing)
+            test = await self._problem.test(candidate)
+        if test.error:
             log.warning("The %s candidate failed on the test split: %s", role, test.error)
-        test_utility = test.utility if test and not test.error else None
-        self._history.record("standing", **standing, test_utility=test_utility)
+        self._history.record(
+            "standing", **standing, test_utility=test.utility, findings=test.findings
+        )
 
     def _accounted_for(self, limit: Exhausted) -> str:
         """Reaching a limit is a normal end, unless the budget bought nothing or was mostly lost."""
@@ -199,10 +207,12 @@ def _kind(task: Task, home: Path, connect: Callable[[ModelSettings], Meter], pas
         return ProgramProblem(task, home, connect, run_marker=journal.FILE)
     from evosearch.exemplars.problem import ExemplarProblem
 
-    return ExemplarProblem(task, connect, past.candidates.values())
+    return ExemplarProblem(
+        task, connect, past.candidates.values(), past.registration.get("sources", {})
+    )
 
 
-def _allocator(task: Task) -> Allocator:
+def _allocator(task: Task, problem: Problem) -> Allocator:
     if split := task.allocator.split:
         return FixedSplit({Family(name): weight for name, weight in split})
-    return Adaptive(task.allocator.min_share)
+    return Adaptive(task.allocator.min_share, problem.evaluation_cost)

@@ -14,7 +14,6 @@ from evosearch.models.base import Declined, Reply, Request
 from evosearch.models.meter import Meter
 from evosearch.search.candidate import Candidate, Query
 from evosearch.search.operator import Proposal
-from evosearch.task import OperatorPrompts
 
 
 class Unusable(Exception):
@@ -22,9 +21,9 @@ class Unusable(Exception):
 
 
 class Template:
-    def __init__(self, kind: str, name: str, overrides: OperatorPrompts) -> None:
+    def __init__(self, kind: str, name: str, override: Path | None) -> None:
         folder = bundled("prompts") / kind
-        self.path: Path = getattr(overrides, name) or folder / f"{name}.jinja"
+        self.path = override or folder / f"{name}.jinja"
         jinja = SandboxedEnvironment(
             loader=jinja2.FileSystemLoader([self.path.parent, folder]),
             undefined=jinja2.StrictUndefined,

@@ -14,11 +14,16 @@ from pydantic import (
     ConfigDict,
     Field,
     NonNegativeFloat,
+    PlainValidator,
     PositiveFloat,
     ValidationInfo,
     field_validator,
     model_validator,
 )
+
+MAX_ITEMS = 100_000  # in one split
+LABEL_METRICS = ("accuracy", "macro_f1")
+METRICS = (*LABEL_METRICS, "exact_match")
 
 
 def _resolve(path: Path, info: ValidationInfo) -> Path:
@@ -45,6 +50,25 @@ def _local_if_present(name: str, info: ValidationInfo) -> str:
     return str(path) if path.exists() else name
 
 
+def _count_or_source(value: object, info: ValidationInfo) -> int | str:
+    """A number of items, a file, or the name of a data set's split."""
+    if re.fullmatch(r"[-+\d.]+(e\+?\d)?", text := str(value)):
+        if (count := float(text)) not in range(1, MAX_ITEMS + 1):
+            raise ValueError(f"a split has 1 to {MAX_ITEMS:,} items")
+        return int(count)
+    if not isinstance(value, str | Path):
+        raise ValueError("give a number of items, a file, or the name of a data set's split")
+    return str(path) if (path := _resolve(Path(text), info)).is_file() else text
+
+
+def _metric(name: str, info: ValidationInfo) -> str:
+    if name.endswith(".py"):
+        return str(_file(_existing(_resolve(Path(name), info))))
+    if name not in METRICS:
+        raise ValueError(f"give one of {', '.join(METRICS)}, or a Python file")
+    return name
+
+
 def _whole(value: object) -> object:
     """People write a million as 1e6."""
     return (
@@ -61,6 +85,7 @@ File = Annotated[ExistingPath, AfterValidator(_file)]
 Paths = Annotated[list[ExistingPath], BeforeValidator(_as_list)]
 Names = Annotated[list[str], BeforeValidator(_as_list)]
 Count = Annotated[int, BeforeValidator(_whole), Field(gt=0)]
+Items = Annotated[int | str, PlainValidator(_count_or_source)]
 Size = Annotated[ByteSize, Field(gt=0)]
 
 
@@ -184,10 +209,27 @@ class DataSettings(Settings):
     path: Annotated[str, AfterValidator(_local_if_present)]
     input: Names = Field(default=["text"], min_length=1)
     label: str = "label"
+    columns: Names = []
+    label_names: dict[str, Annotated[str, Field(min_length=1)]] = {}
     split: str = "train"
-    search: int = Field(default=128, ge=8)
-    validation: Count = 200
-    test: Count = 400
+    search: int = Field(default=128, ge=8, le=MAX_ITEMS)
+    validation: Items = 200
+    test: Items = 400
+
+    @property
+    def wanted(self) -> list[str]:
+        return [*self.input, self.label]
+
+    @model_validator(mode="after")
+    def _columns_agree(self) -> Self:
+        if self.label.casefold() in map(str.casefold, self.input):
+            raise ValueError(
+                f"the label's column, {self.label}, would give itself away as an input"
+            )
+        named = {name.casefold() for name in self.columns}
+        if named and (missing := [name for name in self.wanted if name.casefold() not in named]):
+            raise ValueError(f"columns lacks {missing[0]}, which input or label names")
+        return self
 
 
 class TaskBase(Settings):
@@ -258,17 +300,33 @@ class ExemplarTask(TaskBase):
     data: DataSettings
     shots: int = Field(default=8, ge=1, le=256)
     candidates: int = Field(default=64, ge=2, le=10_000)
+    format: Literal["plain", "chat"] = "plain"
+    metric: Annotated[str, AfterValidator(_metric)] = "accuracy"
+    calibrate: bool = False
+    arms: Literal["all", "llm", "model-free"] = "all"
     operator_model: ModelSettings | None = None
     prompts: ExemplarPrompts = ExemplarPrompts()
+
+    @property
+    def free_form(self) -> bool:
+        return self.metric not in LABEL_METRICS
+
+    @property
+    def metric_file(self) -> Path | None:
+        return None if self.metric in METRICS else Path(self.metric)
 
     @property
     def models(self) -> list[ModelSettings]:
         return [self.model, self.operator_model or self.model]
 
     @model_validator(mode="after")
-    def _a_choice(self) -> Self:
+    def _coherent(self) -> Self:
         if self.candidates <= self.shots:
             raise ValueError("candidates must be more than shots")
+        if self.calibrate and self.free_form:
+            raise ValueError("calibrate is for labels, with metric: accuracy or macro_f1")
+        if self.operator_model and self.arms == "model-free":
+            raise ValueError("arms: model-free leaves operator_model nothing to do")
         return self
 
 

@@ -1,103 +1,137 @@
-"""Splits a labelled table into candidates and three sets of items, which share no text."""
+"""Splits labelled rows into candidates and three sets of items, which share no text."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from evosearch.errors import TaskError
+from evosearch.exemplars.rows import one_spelling, repeated, tidied, whole_rows
 from evosearch.exemplars.tables import read_table
-from evosearch.task import ExemplarTask
+from evosearch.task import MAX_ITEMS, ExemplarTask
 
 log = logging.getLogger(__name__)
 
 MAX_LABELS = 1000
 LEAST_ITEMS = 8  # in each split
-_ODD_SPACE = r"\s{2,}|[^\S ]"
+SOURCE = "path"
 
 
 class Example(NamedTuple):
     text: str
-    label: str
+    label: str  # or the free-form answer
 
 
 @dataclass(frozen=True)
 class Splits:
-    labels: list[str]
+    labels: list[str]  # none for free-form answers
     candidates: list[Example]
     search: list[Example]
     validation: list[Example]
     test: list[Example]
 
 
-def load_splits(task: ExemplarTask) -> Splits:
+def load_splits(task: ExemplarTask, drawn: Sequence[Sequence[str]] = ()) -> Splits:
+    """`drawn` holds the candidates of a run that has begun, which keeps them."""
+    rows = _distinct_rows(task)
+    labels = [] if task.free_form else sorted(rows["label"].unique())
+    if not task.free_form and not 2 <= len(labels) <= MAX_LABELS:
+        raise TaskError(
+            f"{task.data.path} has {len(labels)} labels in {task.data.label}; a task needs 2 to "
+            f"{MAX_LABELS}. For free-form answers, set metric: exact_match"
+        )
+    # The texts stay behind until the few that are needed are known.
+    strata = pd.Series(0, rows.index) if task.free_form else rows["label"].cat.codes
+    supply = strata[rows["part"] == SOURCE]
+    sizes = _sizes(task, len(supply))
+    supply = supply.sample(frac=1, random_state=np.random.default_rng(task.seed))
+    candidates = _found(drawn, rows) if drawn else _candidates(supply, task.candidates)
+    parts = {"candidates": candidates}
+    items = _interleaved(supply.drop(candidates, errors="ignore"), evenly=False)
+    for name in ("search", "validation", "test"):
+        if name in sizes:
+            parts[name] = _first(items, sizes[name], every_label=task.metric == "macro_f1")
+            items = items.drop(parts[name])
+        else:
+            parts[name] = _own(strata[rows["part"] == name], name, task)
+    return Splits(labels, **{name: _examples(rows.iloc[part]) for name, part in parts.items()})
+
+
+def _distinct_rows(task: ExemplarTask) -> pd.DataFrame:
+    """Of the texts that repeat, the test split keeps its own first, and then the validation."""
     data = task.data
-    rows = _clean(read_table(data), data.path)
-    labels = sorted(rows["label"].unique())
-    if not 2 <= len(labels) <= MAX_LABELS:
+    sources = {"test": data.test, "validation": data.validation, SOURCE: data.path}
+    tables = {
+        part: whole_rows(read_table(data, part), source, data.label_names)
+        for part, source in sources.items()
+        if isinstance(source, str)
+    }
+    rows = pd.concat(tables.values(), ignore_index=True)
+    parts = np.repeat(np.arange(len(tables)), list(map(len, tables.values())))
+    rows["part"] = pd.Categorical.from_codes(parts, pd.Index(tables))
+    if not task.free_form:
+        rows["label"] = one_spelling(rows["label"])
+    if (repeats := repeated(rows["text"])).any():
+        log.info("Left out %d rows whose text repeats an earlier one.", repeats.sum())
+        return rows[~repeats].reset_index(drop=True)
+    return rows
+
+
+def _sizes(task: ExemplarTask, rows: int) -> dict[str, int]:
+    """Of the splits that are cut from the source. A small one is shared out in proportion."""
+    data = task.data
+    wanted = {"search": data.search, "validation": data.validation, "test": data.test}
+    sizes = {name: size for name, size in wanted.items() if isinstance(size, int)}
+    least, total = task.candidates + LEAST_ITEMS * len(sizes), sum(sizes.values())
+    if rows < least:
         raise TaskError(
-            f"{data.path} has {len(labels)} labels in {data.label}; a task needs 2 to {MAX_LABELS}"
+            f"{data.path} has {rows} distinct rows; {task.candidates} candidates need {least}. "
+            "Lower `candidates`"
         )
-    sizes = np.array([data.search, data.validation, data.test])
-    spare = len(rows) - task.candidates
-    if spare < sizes.sum():  # a small file is shared out in the same proportions
-        sizes = LEAST_ITEMS + (spare - 3 * LEAST_ITEMS) * sizes // sizes.sum()
-    if spare < 3 * LEAST_ITEMS:
+    if rows - task.candidates >= total:
+        return sizes
+    return {name: LEAST_ITEMS + (rows - least) * size // total for name, size in sizes.items()}
+
+
+def _candidates(supply: "pd.Series[int]", count: int) -> pd.Index:
+    """The labels evenly, except that a rare one keeps most of its rows to be scored on."""
+    by_label = supply.groupby(supply)
+    allowed = by_label.transform("size") * max(count / len(supply), 0.25)
+    return _interleaved(supply[by_label.cumcount() < allowed], evenly=True).index[:count]
+
+
+def _found(drawn: Sequence[Sequence[str]], rows: pd.DataFrame) -> pd.Index:
+    texts, wanted = tidied(rows["text"]), [text for text, _ in drawn]
+    places = {text: place for place, text in texts[texts.isin(wanted)].items()}
+    if len(places) < len(wanted):
+        raise TaskError("the data has changed since this run began: restore it, or start anew")
+    return pd.Index([places[text] for text in wanted])
+
+
+def _first(items: "pd.Series[int]", count: int, every_label: bool) -> pd.Index:
+    owed = items.drop_duplicates().index[:count] if every_label else items.index[:0]
+    top = items.index[:count]
+    return top.difference(owed, sort=False)[: count - len(owed)].append(owed)
+
+
+def _own(strata: "pd.Series[int]", name: str, task: ExemplarTask) -> pd.Index:
+    if not 1 <= len(strata) <= MAX_ITEMS:
         raise TaskError(
-            f"{data.path} has {len(rows)} distinct rows; {task.candidates} candidates need "
-            f"{task.candidates + 3 * LEAST_ITEMS}. Lower `candidates`"
+            f"data.{name}: {getattr(task.data, name)} has {len(strata)} rows that no other split "
+            f"has; a split needs 1 to {MAX_ITEMS:,}"
         )
-    rows = rows.sample(frac=1, random_state=np.random.default_rng(task.seed))
-    candidates = _interleaved(rows, evenly=True).head(task.candidates)
-    items = _interleaved(rows.drop(candidates.index), evenly=False)
-    ends = sizes.cumsum()
-    parts = [items.iloc[end - size : end] for size, end in zip(sizes, ends, strict=True)]
-    return Splits(
-        labels, *(list(map(Example, p["text"], p["label"])) for p in [candidates, *parts])
-    )
+    return _interleaved(strata, evenly=False).index
 
 
-def _clean(table: pd.DataFrame, path: str) -> pd.DataFrame:
-    """Distinct texts, each with one spelling of its label."""
-    *inputs, label = (
-        _normalised(column, "NFC").str.replace("\r\n", "\n").str.strip()
-        for _, column in table.items()
-    )
-    text = inputs[0]
-    for column in inputs[1:]:
-        text = (text + "\n" + column).str.strip()
-    rows = pd.DataFrame({"text": text, "label": label.str.replace(_ODD_SPACE, " ", regex=True)})
-    rows = rows[(rows != "").any(axis="columns")]
-    whole = (rows != "").all(axis="columns")
-    if not whole.all():
-        first = rows.index[~whole][0] + 1
-        log.warning(
-            "%s: left out %d rows without a text or a label, first row %d.",
-            path,
-            (~whole).sum(),
-            first,
-        )
-    rows = rows[whole]
-    spellings = rows["label"].value_counts().index.to_series()
-    commonest = spellings.groupby(_folded(spellings).str.rstrip(".")).transform("first")
-    rows = rows.assign(label=rows["label"].map(commonest))
-    return rows[~_folded(rows["text"]).duplicated()]
-
-
-def _folded(texts: "pd.Series[str]") -> "pd.Series[str]":
-    return _normalised(texts, "NFKC").str.lower().str.replace(_ODD_SPACE, " ", regex=True)
-
-
-def _normalised(texts: "pd.Series[str]", form: Literal["NFC", "NFKC"]) -> "pd.Series[str]":
-    """Only rows outside ASCII can change, and skipping the rest saves seconds on a large file."""
-    wide = texts.str.contains(r"[^\x00-\x7f]")
-    return texts.mask(wide, texts[wide].str.normalize(form))
-
-
-def _interleaved(rows: pd.DataFrame, evenly: bool) -> pd.DataFrame:
+def _interleaved(strata: "pd.Series[int]", evenly: bool) -> "pd.Series[int]":
     """Ordered so that any stretch has the labels evenly, or else in the table's proportions."""
-    by_label = rows.groupby("label")["label"]
+    by_label = strata.groupby(strata)
     turn = (by_label.cumcount() + 0.5) / (1 if evenly else by_label.transform("size"))
-    return rows.iloc[np.argsort(turn.to_numpy(), kind="stable")]
+    return strata.iloc[np.argsort(turn.to_numpy(), kind="stable")]
+
+
+def _examples(rows: pd.DataFrame) -> list[Example]:
+    return list(map(Example, tidied(rows["text"]), tidied(rows["label"].astype("string"))))

@@ -28,7 +28,7 @@ class ExemplarPrompts:
         self._goal = task.goal.strip()
         self._shots = task.shots
         self._candidates = candidates
-        self._templates = {family: Template("exemplars", family, task.prompts) for family in Family}
+        self._templates = {f: Template("exemplars", f, getattr(task.prompts, f)) for f in Family}
         menu = list(range(task.shots + 1))
         for arity, family in enumerate(Family):  # a broken template fails before any query
             self._prompt(family, menu, [(menu[:-1], 0.0)] * arity)
@@ -72,7 +72,7 @@ class ExemplarPrompts:
         options: dict[int, dict[str, Any]] = {
             index: {
                 "number": number,
-                "label": self._candidates[index].label,
+                "label": _excerpt(self._candidates[index].label),
                 "text": _excerpt(self._candidates[index].text),
             }
             for number, index in enumerate(menu, 1)

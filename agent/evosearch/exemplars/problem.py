@@ -1,28 +1,39 @@
 """Choosing and ordering few-shot exemplars, as a problem for the engine."""
 
+import asyncio
 import hashlib
 import json
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
+from statistics import fmean
 from typing import Any
 
+import numpy as np
+
+from evosearch.errors import TaskError
 from evosearch.exemplars.baselines import ExemplarBaselines
-from evosearch.exemplars.data import load_splits
+from evosearch.exemplars.context import require_room
+from evosearch.exemplars.data import Example, load_splits
+from evosearch.exemplars.examiner import Examiner, Response
+from evosearch.exemplars.export import exported
+from evosearch.exemplars.grading import Grader, Grades, LabelGrader, TextGrader
+from evosearch.exemplars.holdout import Holdout
+from evosearch.exemplars.moves import guided_moves
 from evosearch.exemplars.operators import ExemplarPrompts
-from evosearch.exemplars.prompt import ExemplarSet, FewShot, Scorer, accuracy
-from evosearch.exemplars.racing import Race
+from evosearch.exemplars.prompt import PLACEHOLDER, ExemplarSet, FewShot
+from evosearch.exemplars.racing import FIRST_RUNG, Race, balanced
+from evosearch.exemplars.surrogate import Surrogate
+from evosearch.models.base import messages_of
 from evosearch.models.meter import Meter
 from evosearch.prompting import Prompted
-from evosearch.search.budget import NOTHING, Cost
+from evosearch.search.budget import Cost
 from evosearch.search.candidate import Candidate, Evaluation, Family
 from evosearch.search.operator import Operator
-from evosearch.search.problem import Baselines
+from evosearch.search.problem import Baselines, Test
 from evosearch.task import ExemplarTask, ModelSettings
 
 log = logging.getLogger(__name__)
-
-PLACEHOLDER = "{input}"
 
 
 class ExemplarProblem:
@@ -33,98 +44,119 @@ class ExemplarProblem:
         task: ExemplarTask,
         connect: Callable[[ModelSettings], Meter],
         past: Iterable[Candidate],
+        registered: Mapping[str, Any],
     ) -> None:
         self.start: ExemplarSet = []  # the zero-shot prompt
         self._task = task
-        self._splits = splits = load_splits(task)
+        self._past = list(past)
+        self._splits = splits = load_splits(task, registered.get("candidates", ()))
         self._prompt = FewShot(task, splits)
-        prompts = ExemplarPrompts(task, splits.candidates)
+        self._grader: Grader = (
+            TextGrader(task, splits, self._prompt.separator())
+            if task.free_form
+            else LabelGrader(splits.labels, task.metric)
+        )
+        # A stored run that names no order raced on the split as it stands.
+        order = balanced(self._grader.truth(splits.search))
+        order = order if not registered or "racing" in registered else np.sort(order)
+        self._items = [splits.search[index] for index in order]
+        self._surrogate = Surrogate(
+            self._grader.truth(splits.candidates),
+            self._grader.truth(self._items),
+            choices=max(len(splits.labels), 2),
+            evenly=task.metric == "macro_f1",
+        )
 
+        prompts = ExemplarPrompts(task, splits.candidates)
         self._meter, proposer = map(connect, task.models)
-        self._scorer = Scorer(self._prompt, splits.labels, self._meter)
-        raced = (c.evaluation for c in past if c.viable and not c.duplicate)
-        self._race = Race(self._scorer, splits.search, raced)
-        baselines = ExemplarBaselines(task.candidates, task.shots)
-        self.baselines: Baselines = baselines
-        self.operators: Sequence[Operator] = [
+        llm: list[Operator] = [
             Prompted(family.value, arity, proposer, partial(prompts.pose, proposer))
             for arity, family in enumerate(Family)
         ]
-        self.repertoire: Sequence[Operator] = [
-            *self.operators,
-            baselines.sampler,
-            baselines.addition,
-        ]
+        moves = guided_moves(task.candidates, task.shots, self._surrogate, self._meter)
+        baselines = ExemplarBaselines(task.candidates, task.shots)
+        self.baselines: Baselines = baselines
+        arms = {"llm": llm, "model-free": moves, "all": llm + moves}
+        self.operators: Sequence[Operator] = arms[task.arms]
+        self.repertoire: Sequence[Operator] = [*arms["all"], baselines.sampler, baselines.addition]
+        self.noise = 0.5 / len(self._items) ** 0.5  # an accuracy's standard error, at most
+        # A set brings 8 requests or more, and each one in flight is one not yet learnt from.
+        self.lanes = max(task.concurrency // 8, 1)
+        item_tokens = fmean(len(item.text.encode()) / 4 + 8 for item in self._items)
+        self.evaluation_cost = (task.shots + FIRST_RUNG) * item_tokens
 
     async def open(self) -> None:
-        splits = self._splits
-        by_length = sorted(
-            range(len(splits.candidates)), key=lambda i: -len(splits.candidates[i].text)
-        )
-        texts = (item.text for item in splits.search + splits.validation + splits.test)
-        await self._scorer.open(by_length[: self._task.shots], max(texts, key=len))
+        splits, task = self._splits, self._task
+        if not self._past:  # a run that is only opened again sends nothing
+            await self._room
+        sample = self._prompt.render([0], self._items[0].text)
+        reader = await self._grader.reader(self._meter.model, sample)
+        self._examiner = Examiner(self._prompt, self._meter, reader)
+        self._holdout = Holdout(task, splits, self._examiner, self._grader)
+        self._race = Race(self._examiner, self._grade, self._items, self._surrogate)
+        self._race.restore(c for c in self._past if c.viable and not c.duplicate)
         log.info(
-            "%d labels; %d search, %d validation and %d test items; scored by %s.",
-            len(splits.labels),
-            len(splits.search),
-            len(splits.validation),
-            len(splits.test),
-            self._meter.model.scoring,
+            "%s; %d search, %d validation and %d test items.",
+            f"{len(splits.labels)} labels" if splits.labels else "Free-form answers",
+            *map(len, (splits.search, splits.validation, splits.test)),
         )
 
     def identity(self, genome: ExemplarSet) -> str:
         return ",".join(map(str, genome))
 
     async def evaluate(self, genome: ExemplarSet) -> Evaluation:
+        await self._room
         whole = len(genome) == self._task.shots
-        return await (self._race.run(genome) if whole else self._race.glance(genome))
+        evaluation = await (self._race.run(genome) if whole else self._race.glance(genome))
+        if genome == self.start:  # by now the server has shown what it offers
+            log.info("Scoring by %s.", self._examiner.reader.method)
+        return evaluation
 
     async def validate(self, candidate: Candidate) -> float:
-        items = self._splits.validation
-        return accuracy(await self._scorer.margins(candidate.genome, items, "validation"))
+        return await self._holdout.validate(candidate.genome)
 
-    async def test(self, candidate: Candidate) -> Evaluation:
-        margins = await self._scorer.margins(candidate.genome, self._splits.test, "test")
-        return Evaluation(accuracy(margins), tuple(margins))
+    async def test(self, candidate: Candidate) -> Test:
+        utility, findings = await self._holdout.test(candidate.genome)
+        return Test(utility, findings=findings)
+
+    def controls(
+        self, candidates: Sequence[Candidate], cheap: Candidate | None
+    ) -> dict[str, Candidate]:
+        sampler = self.baselines.sampler.name
+        drawn = [c for c in candidates if c.query.operator == sampler]
+        typical = sorted(drawn, key=lambda c: c.utility)[len(drawn) // 2] if drawn else None
+        return {role: c for role, c in {"random": typical, "cheap": cheap}.items() if c}
 
     def closing_cost(self) -> Cost:
-        validations, tests = len(self._splits.validation), len(self._splits.test)
-        winners, starts = (self.finalists + 1) * validations + tests, validations + tests
-        few_shot, zero_shot = self._item_bounds
-        bound = NOTHING.plus(few_shot, winners).plus(zero_shot, starts)
-        # The last request must fit as it is reserved, which is more than it will cost.
-        return self._meter.estimate(bound, winners + starts).plus(few_shot, self._meter.model.batch)
-
-    @cached_property
-    def _item_bounds(self) -> list[Cost]:
-        sample = self._splits.validation[:32]
-        return [
-            self._scorer.bound(shown, sample) for shown in (range(self._task.shots), self.start)
-        ]
+        return self._holdout.cost(validated=self.finalists, tested=3)
 
     def fingerprint(self, registered: Iterable[str]) -> Mapping[str, Any]:
+        task, prompt = self._task, self._prompt.render([0], PLACEHOLDER)
+        own_metric = task.metric_file.read_bytes() if task.metric_file else b""
         return {
             "the data": hashlib.sha256(json.dumps(vars(self._splits)).encode()).hexdigest(),
             "candidates": list(map(list, self._splits.candidates)),  # what a set's numbers mean
-            "model.name": self._task.model.name,
-            "prompts.few_shot": self._prompt.render([0], PLACEHOLDER),
+            "model.name": task.model.name,
+            "prompts.few_shot": prompt if isinstance(prompt, str) else messages_of(prompt),
+            "the metric": hashlib.sha256(own_metric).hexdigest(),
+            "racing": "label-balanced",
         }
 
-    def export(self, genome: ExemplarSet) -> dict[str, str]:
-        prompt = self._prompt.render(genome, PLACEHOLDER)
-        exemplars = [self._splits.candidates[index]._asdict() for index in genome]
-        # The two halves stay exact even if an exemplar happens to contain the placeholder.
-        prefix, _, suffix = prompt.rpartition(PLACEHOLDER)
-        parts = {
-            "prefix": prefix,
-            "suffix": suffix,
-            "labels": self._splits.labels,
-            "exemplars": exemplars,
-        }
-        return {
-            "best.txt": prompt,
-            "best.json": json.dumps(parts, indent=2, ensure_ascii=False) + "\n",
-        }
+    def export(self, genome: ExemplarSet, findings: Mapping[str, Any]) -> dict[str, str]:
+        offsets = findings.get("offsets") if self._task.calibrate else None
+        extras = {"format": self._task.format, "offsets": offsets}
+        return exported(genome, self._prompt, self._splits, self._meter.model.text_of, extras)
 
     def close(self) -> None:
         """Only the models hold anything."""
+
+    @cached_property
+    def _room(self) -> asyncio.Task[None]:
+        check = require_room(self._prompt, self._splits, self._task.shots, self._meter)
+        return asyncio.create_task(check)
+
+    def _grade(self, responses: Sequence[Response], items: Sequence[Example]) -> Grades:
+        offsets = self._grader.offsets(responses, items) if self._task.calibrate else None
+        if self._task.calibrate and offsets is None and any(0 in row for row in responses):
+            raise TaskError("calibrate needs log-probabilities, and the server gives none")
+        return self._grader.grade(responses, items, offsets)

@@ -1,59 +1,49 @@
-"""The few-shot prompt that a set of exemplars makes, and how a model does with it."""
+"""The few-shot prompt that a set of exemplars makes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-import numpy as np
-
+from evosearch.errors import TaskError
 from evosearch.exemplars.data import Example, Splits
-from evosearch.models.meter import Meter
+from evosearch.models.base import Message, Prompt, messages_of
 from evosearch.prompting import Template
-from evosearch.search.budget import NOTHING, Cost
 from evosearch.task import ExemplarTask
 
 ExemplarSet = Sequence[int]  # positions among the candidates, in the order shown
 
+PLACEHOLDER = "{input}"
+
 
 class FewShot:
     def __init__(self, task: ExemplarTask, splits: Splits) -> None:
-        self._template = Template("exemplars", "few_shot", task.prompts)
+        self._chat = task.format == "chat"
+        bundled = "few_shot_chat" if self._chat else "few_shot"
+        self._template = Template("exemplars", bundled, task.prompts.few_shot)
         self._goal = task.goal.strip()
         self._splits = splits
+        one, other = self.render([0], "a"), self.render([1], "a")
+        if one == other or one == self.render([0], "b"):
+            raise TaskError(f"{self._template.path} must show both `exemplars` and `text`")
+        if messages_of(one)[-1]["role"] != "user":
+            raise TaskError(f"{self._template.path} must end with a message from the user")
 
-    def render(self, exemplars: ExemplarSet, text: str) -> str:
-        shown = [self._splits.candidates[index] for index in exemplars]
-        labels = self._splits.labels
-        return self._template.render(goal=self._goal, labels=labels, exemplars=shown, text=text)
+    def render(self, exemplars: ExemplarSet, text: str) -> Prompt:
+        return self._filled([self._splits.candidates[index] for index in exemplars], text)
 
+    def separator(self) -> str:
+        """What follows an exemplar's answer. A model that goes on will write it after its own."""
+        prompt = self._filled([Example("", "\0")], "\0")
+        pieces = prompt.split("\0") if isinstance(prompt, str) else []
+        return pieces[1].rstrip(" ") if len(pieces) == 3 else ""
 
-class Scorer:
-    def __init__(self, prompt: FewShot, labels: Sequence[str], meter: Meter) -> None:
-        self._prompt = prompt
-        self._labels = {label: index for index, label in enumerate(labels)}
-        self._meter = meter
+    def _filled(self, exemplars: Sequence[Example], text: str) -> Prompt:
+        chat: list[Message] = []
 
-    async def open(self, longest_set: ExemplarSet, longest_text: str) -> None:
-        prompt = self._prompt.render(longest_set, longest_text)
-        space = "" if prompt[-1:].isspace() else " "
-        await self._meter.model.learn_labels(prompt, [space + label for label in self._labels])
+        def message(role: str, caller: Callable[[], str]) -> str:
+            chat.append(Message(role, caller().removesuffix("\n")))
+            return ""
 
-    async def margins(
-        self, exemplars: ExemplarSet, items: Sequence[Example], purpose: str
-    ) -> list[float]:
-        """For each item, how far its label's log-probability leads. Positive means right."""
-        prompts = [self._prompt.render(exemplars, item.text) for item in items]
-        log_probs = np.array(await self._meter.score(purpose, prompts))
-        truth = np.arange(len(items)), [self._labels[item.label] for item in items]
-        right = log_probs[truth]
-        log_probs[truth] = -np.inf
-        return [float(f"{margin:.4g}") for margin in right - log_probs.max(axis=1)]
-
-    def bound(self, exemplars: ExemplarSet, items: Sequence[Example]) -> Cost:
-        """What is reserved for scoring one of these items, on average."""
-        prompts = [self._prompt.render(exemplars, item.text) for item in items]
-        return NOTHING.plus(
-            self._meter.cost(self._meter.model.score_bound(prompts)), 1 / len(items)
+        tools = {"message": message} if self._chat else {}
+        whole = self._template.render(
+            goal=self._goal, labels=self._splits.labels, exemplars=exemplars, text=text, **tools
         )
-
-
-def accuracy(margins: Sequence[float]) -> float:
-    return sum(margin > 0 for margin in margins) / len(margins)
+        return tuple(chat or [Message("user", whole)]) if self._chat else whole

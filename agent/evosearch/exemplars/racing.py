@@ -1,72 +1,121 @@
 """Asynchronous successive halving: only promising sets are scored on many items."""
 
 import asyncio
-import bisect
-import math
-from collections.abc import Iterable, Sequence
-from statistics import fmean, median
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
 
 from evosearch.exemplars.data import Example
-from evosearch.exemplars.prompt import ExemplarSet, Scorer, accuracy
-from evosearch.search.candidate import Evaluation
+from evosearch.exemplars.examiner import Examiner, Response
+from evosearch.exemplars.grading import Grades
+from evosearch.exemplars.metrics import Ints
+from evosearch.exemplars.prompt import ExemplarSet
+from evosearch.exemplars.surrogate import Surrogate
+from evosearch.search.candidate import Candidate, Evaluation
 
 FIRST_RUNG = 8
 PARTIAL_ITEMS = 16
+BAR = 0.7  # the share of its rivals that a set must beat, to go on
+MEAN_ITEMS = 40  # for a set, at most
+RIVALS = 32  # the latest sets at a rung, so that the bar rises with the search
+PURPOSE = "race"
+
+Grade = Callable[[Sequence[Response], Sequence[Example]], Grades]
+
+
+def balanced(labels: Ints) -> Ints:
+    """An order in which the labels take turns, for as long as each has items."""
+    turns = pd.Series(labels).groupby(labels).cumcount()
+    return np.argsort(turns.to_numpy(), kind="stable")
 
 
 class Race:
     def __init__(
-        self, scorer: Scorer, items: Sequence[Example], past: Iterable[Evaluation]
+        self, examiner: Examiner, grade: Grade, items: Sequence[Example], surrogate: Surrogate
     ) -> None:
-        self._scorer = scorer
+        self._examiner = examiner
+        self._grade = grade
         self._items = items
-        doublings = math.ceil(math.log2(len(items) / FIRST_RUNG))
-        # For each rung but the last, the sorted merits of the sets that reached it.
-        self._rungs: dict[int, list[float]] = {FIRST_RUNG << n: [] for n in range(doublings)}
-        self._running: dict[int, set[asyncio.Event]] = {rung: set() for rung in self._rungs}
-        self._finishers: list[float] = []
-        for evaluation in past:
-            margins = evaluation.behaviour
-            for rung, merits in self._rungs.items():
-                if rung <= len(margins):
-                    bisect.insort(merits, _merit(margins[:rung]))
-            if len(margins) == len(items):
-                self._finishers.append(evaluation.utility)
+        self._surrogate = surrogate
+        doublings = ((len(items) - 1) // FIRST_RUNG).bit_length()
+        self._stages = list(pairwise([0, *(FIRST_RUNG << n for n in range(doublings)), len(items)]))
+        self._merits: defaultdict[int, deque[float]] = defaultdict(lambda: deque(maxlen=RIVALS))
+        self._allowance = 3 * MEAN_ITEMS  # on account, so that the first set can finish
+        self._opening = asyncio.Lock()
+        self._running: defaultdict[int, set[asyncio.Event]] = defaultdict(set)
+
+    def restore(self, raced: Iterable[Candidate]) -> None:
+        for candidate in raced:
+            self._allowance += MEAN_ITEMS - len(candidate.evaluation.behaviour)
+            responses, grades = [], None
+            for start, rung in self._stages:
+                if rung <= len(candidate.evaluation.behaviour):
+                    items = self._items[start:rung]
+                    responses += self._examiner.recalled(candidate.genome, items, PURPOSE)
+                if len(responses) < rung:
+                    break
+                grades = self._enter(responses)
+            if grades:
+                self._surrogate.learn(candidate.genome, grades)
 
     async def glance(self, exemplars: ExemplarSet) -> Evaluation:
         """A partial set is only compared with its siblings, on a few items."""
-        margins = await self._scorer.margins(exemplars, self._items[:PARTIAL_ITEMS], "race")
-        return Evaluation(_merit(margins), tuple(margins), partial=True)
+        items = self._items[:PARTIAL_ITEMS]
+        grades = self._grade(await self._examiner.responses(exemplars, items, PURPOSE), items)
+        margins = _margins(grades)
+        # Accuracy, softened so that confidence can tell sets apart on so few.
+        return Evaluation(float(np.mean(1 + np.tanh(margins)) / 2), margins, partial=True)
 
     async def run(self, exemplars: ExemplarSet) -> Evaluation:
-        margins: list[float] = []
-        for rung in self._rungs:
-            if not await self._heat(exemplars, margins, rung):
-                # Luck on a few items must not outrank a result earned on all of them.
-                typical = median(self._finishers or self._rungs[FIRST_RUNG])
-                return Evaluation(min(accuracy(margins), typical - 1 / rung), tuple(margins))
-        margins += await self._scorer.margins(exemplars, self._items[len(margins) :], "race")
-        self._finishers.append(accuracy(margins))
-        return Evaluation(accuracy(margins), tuple(margins))
+        async with self._opening:
+            if not self._merits:  # the first runs alone, and is the yardstick for the rest
+                return await self._climb(exemplars)
+        return await self._climb(exemplars)
 
-    async def _heat(self, exemplars: ExemplarSet, margins: list[float], rung: int) -> bool:
-        """Extend `margins` to the rung, and say if the set beats half of those that got there."""
-        merits, running = self._rungs[rung], self._running[rung]
-        running.add(scored := asyncio.Event())
-        try:
-            margins += await self._scorer.margins(
-                exemplars, self._items[len(margins) : rung], "race"
-            )
-            bisect.insort(merits, merit := _merit(margins))
-        finally:
-            running.remove(scored)
-            scored.set()
-        for rival in list(running):  # or the first to arrive would win for want of rivals
+    async def _climb(self, exemplars: ExemplarSet) -> Evaluation:
+        responses: list[Response] = []
+        self._allowance += MEAN_ITEMS
+        for start, rung in self._stages:
+            self._allowance -= rung - start
+            self._running[rung].add(scored := asyncio.Event())
+            try:
+                items = self._items[start:rung]
+                responses += await self._examiner.responses(exemplars, items, PURPOSE)
+                grades = self._enter(responses)
+            finally:
+                self._running[rung].remove(scored)
+                scored.set()
+            merit = self._merits[rung][-1]
+            if rung == len(self._items) or not await self._promoted(merit, rung):
+                break
+        self._surrogate.learn(exemplars, grades)
+        if rung < len(self._items):
+            # An estimate from a few items must not outrank the best result earned on the most.
+            earned = max(self._merits[max(self._merits)])
+            merit = max(min(merit, earned) - 0.25 / rung, 0)
+        return Evaluation(merit, _margins(grades))
+
+    def _enter(self, responses: Sequence[Response]) -> Grades:
+        grades = self._grade(responses, self._items[: len(responses)])
+        finished = len(responses) == len(self._items)
+        merit = grades.score if finished else self._surrogate.estimate(grades)
+        self._merits[len(responses)].append(merit)
+        return grades
+
+    async def _promoted(self, merit: float, rung: int) -> bool:
+        for rival in list(self._running[rung]):  # or the early would win for want of rivals
             await rival.wait()
-        midrank = (bisect.bisect_left(merits, merit) + bisect.bisect_right(merits, merit)) / 2
-        return midrank >= len(merits) / 2
+        merits = np.array(self._merits[rung])
+        beaten = (np.mean(merits < merit) + np.mean(merits <= merit)) / 2
+        ahead = len(merits) == 1 or beaten >= BAR
+        return bool(ahead) and min(rung, len(self._items) - rung) <= self._allowance
 
 
-def _merit(margins: Sequence[float]) -> float:
-    """Accuracy, softened so that confidence can tell sets apart on a few items."""
-    return fmean((1 + math.tanh(margin)) / 2 for margin in margins)
+def _margins(grades: Grades) -> tuple[float, ...]:
+    """For each item, how far the right choice leads."""
+    logits, right = grades.logits.copy(), (np.arange(len(grades.truth)), grades.truth)
+    logits[right] = -np.inf
+    return tuple(float(f"{lead:.4g}") for lead in grades.logits[right] - logits.max(axis=1))

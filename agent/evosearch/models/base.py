@@ -3,9 +3,18 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from evosearch.errors import RunError
+
+
+class Message(NamedTuple):
+    role: str
+    content: str
+
+
+Chat = tuple[Message, ...]
+Prompt = str | Chat  # text to go on with, or a chat to answer
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +42,9 @@ class Reply(Answer):
 @dataclass(frozen=True, slots=True)
 class LabelScores(Answer):
     log_probs: list[list[float]]  # [prompt][label], normalised over the labels
+
+
+NOT_CHOSEN = -20.0  # stands in for a label's log-probability where the model gives none
 
 
 class Declined(RunError):
@@ -66,31 +78,61 @@ class Unavailable(Failed):
         self.retry_after = retry_after
 
 
+class Reader(Protocol):
+    """A way of getting a model's answers to few-shot prompts."""
+
+    method: str  # in words
+    batch: int  # the most prompts for one call of `read`
+
+    async def read(self, prompts: Sequence[Prompt]) -> LabelScores | Reply: ...
+
+    def bound(self, prompts: Sequence[Prompt]) -> Answer:
+        """The most tokens that `read` can use."""
+
+
 class Model(Protocol):
-    continues: bool  # whether it can go on with a reply that we began
-    scoring: str  # how labels are scored, in words
-    batch: int  # the most prompts that one call of `score` should get
+    continues: bool  # whether it can go on with text, such as a reply that we began
 
     async def open(self) -> None:
         """Check that the model is there, without paying for it."""
 
     async def generate(self, request: Request) -> Reply: ...
 
-    async def learn_labels(self, prompt: str, labels: Sequence[str]) -> None:
-        """Prepare to score `labels` after prompts that end as this one does."""
+    async def complete(self, prompt: Prompt, max_tokens: int, stop: tuple[str, ...]) -> Reply:
+        """The likeliest reply."""
 
-    async def score(self, prompts: Sequence[str]) -> LabelScores:
-        """How likely each label is to follow each prompt."""
+    async def label_reader(self, prompt: Prompt, labels: Sequence[str]) -> Reader:
+        """The cheapest exact way to score `labels` after prompts that end as this one does."""
 
-    def score_bound(self, prompts: Sequence[str]) -> Answer:
-        """The most tokens that `score` can use."""
+    async def fits(self, prompt: Prompt) -> bool:
+        """Whether the prompt is known to fit the context. Raises Overflow if it is known not to."""
+
+    def text_of(self, prompt: Prompt) -> str:
+        """The prompt in the model's chat template, or as a transcript if that is unknown."""
 
     async def close(self) -> None: ...
 
 
-def token_bound(text: str) -> int:
+def messages_of(prompt: Prompt) -> list[dict[str, str]]:
+    chat = [Message("user", prompt)] if isinstance(prompt, str) else prompt
+    return [message._asdict() for message in chat]
+
+
+def token_bound(prompt: Prompt) -> int:
     """No tokenizer makes more tokens than bytes; the rest allows for a chat template."""
-    return len(text.encode()) + 96
+    return 80 + sum(len(message["content"].encode()) + 16 for message in messages_of(prompt))
+
+
+def check_length(tokens: int, context: int) -> None:
+    if tokens >= context:
+        raise Overflow(f"a prompt has {tokens} tokens; the model's context is {context}")
+
+
+def finished_thinking(reply: Reply) -> Reply:
+    """A reply that never got to its answer is a fault in the settings, not a wrong answer."""
+    if reply.cut_off and not without_reasoning(reply.text).strip():
+        raise Failed("the model ran out of tokens before its answer: raise model.max_tokens", True)
+    return reply
 
 
 def without_reasoning(text: str) -> str:

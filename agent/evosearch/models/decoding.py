@@ -18,10 +18,10 @@ WORTH_SHARING = 16  # tokens
 class Decoding:
     """One reply in the making."""
 
-    def __init__(self, request: Request, prompt: list[int], max_tokens: int) -> None:
+    def __init__(self, request: Request, prompt: list[int], temperature: float) -> None:
         self.request = request
         self.prompt = prompt
-        self.max_tokens = max_tokens
+        self.temperature = temperature
         self.written: list[int] = []
         self.cache: Cache | None = None
         self.reply: Reply | None = None
@@ -29,10 +29,9 @@ class Decoding:
 
 
 class Decoder:
-    def __init__(self, packed: PackedModel, tokenizer: Any, temperature: float) -> None:
+    def __init__(self, packed: PackedModel, tokenizer: Any) -> None:
         self._packed = packed
         self._tokenizer = tokenizer
-        self._temperature = temperature
         ends = packed.model.generation_config.eos_token_id
         self._ends = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
 
@@ -61,14 +60,15 @@ class Decoder:
             soon = max((shared_length([prompt, other]) for other in admitted), default=0)
             if soon > self._packed.cached_length(prompt) + WORTH_SHARING:
                 continue
-            decoding.cache = self._packed.cache_for(prompt[:-1], len(prompt) + decoding.max_tokens)
+            capacity = len(prompt) + decoding.request.max_tokens
+            decoding.cache = self._packed.cache_for(prompt[:-1], capacity)
             reading += len(prompt) - len(decoding.cache.tokens)
             admitted.append(prompt)
 
     def _sample(self, decoding: Decoding, logits: Tensor) -> int:
         # Gumbel-max: the best allowed token under the noise is a sample among those allowed.
         gumbel = -torch.rand(len(logits), generator=decoding.rng).log().neg().log()
-        noisy = logits + self._temperature * gumbel
+        noisy = logits + decoding.temperature * gumbel
         if (pattern := decoding.request.pattern) is None:
             return int(noisy.argmax())
         text = self._text(decoding.written)
@@ -90,7 +90,7 @@ class Decoder:
         ended = bool(stops) or written[-1] in self._ends
         if request.pattern and regex.fullmatch(request.pattern, text):
             ended = True
-        if not ended and len(written) < decoding.max_tokens:
+        if not ended and len(written) < request.max_tokens:
             return None
         text = request.begun + text[: min(stops, default=None)]
         return Reply(len(decoding.prompt), len(written), text, cut_off=not ended)

@@ -3,49 +3,93 @@
 import asyncio
 import sys
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
+import jinja2
 import transformers
 
 from evosearch.errors import TaskError
-from evosearch.models.base import Answer, LabelScores, Overflow, Reply, Request
+from evosearch.models.base import (
+    Answer,
+    LabelScores,
+    Message,
+    Prompt,
+    Reader,
+    Reply,
+    Request,
+    check_length,
+    messages_of,
+)
 from evosearch.models.decoding import Decoder, Decoding
-from evosearch.models.hardware import fastest_device, fastest_dtype, prepack
+from evosearch.models.hardware import fastest_device, fastest_dtype, keep_freed_memory, prepack
 from evosearch.models.labels import LabelTree, probes
 from evosearch.models.packed import PackedModel
 from evosearch.models.scoring import score_labels
 from evosearch.task import ModelSettings
 
+# The only thread that computes. Each one that does gets its own OpenMP team, and once the teams
+# outnumber the cores they sleep between operations, which is a third slower.
+_THREAD: Executor = ThreadPoolExecutor(1, "model")
+
 
 class Embedded:
     continues = True
-    scoring = "label logits"
-    batch = 64
 
     def __init__(self, settings: ModelSettings) -> None:
         model, self._tokenizer = _load(settings)
+        self.packed = _THREAD.submit(_prepared, model).result()
+        self.encode = lru_cache(1024)(self._encode)  # a prompt is counted before it is scored
         self._context: int = model.config.max_position_embeddings
-        self._packed = PackedModel(model)
-        self._decoder = Decoder(self._packed, self._tokenizer, settings.temperature)
-        self._thread = ThreadPoolExecutor(1, "model")  # the only one that touches the model
+        self._temperature = settings.temperature
+        self._decoder = Decoder(self.packed, self._tokenizer)
         self._batch: list[Decoding] = []
         self._stepping: asyncio.Future[None] | None = None
-        self._tree: LabelTree
 
     async def open(self) -> None:
         """Loading was the check."""
 
     async def generate(self, request: Request) -> Reply:
-        text = self._tokenizer.apply_chat_template(
-            [{"role": "user", "content": request.prompt}],
-            tokenize=False,
-            add_generation_prompt=True,
-            enable_thinking=not (request.begun or request.pattern),
+        chat = (Message("user", request.prompt),)
+        text = self.text_of(chat, thinking=not (request.begun or request.pattern)) + request.begun
+        return await self._decode(request, self._tokens(text, special=False), self._temperature)
+
+    async def complete(self, prompt: Prompt, max_tokens: int, stop: tuple[str, ...]) -> Reply:
+        return await self._decode(Request("", 0, max_tokens, stop=stop), self.encode(prompt), 0)
+
+    async def label_reader(self, prompt: Prompt, labels: Sequence[str]) -> Reader:
+        return _LabelLogits(self, LabelTree(*map(self.encode, probes(prompt, labels))))
+
+    async def fits(self, prompt: Prompt) -> bool:
+        return bool(self.encode(prompt))
+
+    def text_of(self, prompt: Prompt, thinking: bool = False) -> str:
+        if isinstance(prompt, str):
+            return prompt
+        try:
+            text: str = self._tokenizer.apply_chat_template(
+                messages_of(prompt),
+                tokenize=False,
+                add_generation_prompt=prompt[-1].role != "assistant",
+                enable_thinking=thinking,
+            )
+        except (ValueError, jinja2.TemplateError) as error:
+            raise TaskError(f"the model's chat template fails: {error!s:.200}") from None
+        return text
+
+    async def close(self) -> None:
+        self.packed.closed = True
+        if self._stepping:
+            self._stepping.cancel()
+        _THREAD.submit(self.encode.cache_clear).result()  # behind any pass that is under way
+
+    async def _decode(self, request: Request, prompt: list[int], temperature: float) -> Reply:
+        room = min(request.max_tokens, self._context - len(prompt))
+        self._batch.append(
+            decoding := Decoding(replace(request, max_tokens=room), prompt, temperature)
         )
-        [prompt] = self._encode([text + request.begun], special=False)
-        decoding = Decoding(request, prompt, min(request.max_tokens, self._context - len(prompt)))
-        self._batch.append(decoding)
         try:
             while decoding.reply is None:
                 if self._stepping is None or self._stepping.done():
@@ -55,47 +99,50 @@ class Embedded:
         finally:
             self._batch.remove(decoding)
 
-    async def learn_labels(self, prompt: str, labels: Sequence[str]) -> None:
-        self._tree = LabelTree(*self._encode(probes(prompt, labels)))
-
-    async def score(self, prompts: Sequence[str]) -> LabelScores:
-        tokens = self._encode(prompts)
-        work = self._thread.submit(score_labels, self._packed, tokens, self._tree)
-        return LabelScores(sum(map(len, tokens)), 0, await asyncio.wrap_future(work))
-
-    def score_bound(self, prompts: Sequence[str]) -> Answer:
-        return Answer(sum(map(len, self._encode(prompts))), 0)
-
-    async def close(self) -> None:
-        self._packed.closed = True
-        if self._stepping:
-            self._stepping.cancel()
-        self._thread.shutdown(cancel_futures=True)
-
     async def _step(self) -> None:
         if batch := [decoding for decoding in self._batch if decoding.reply is None]:
-            await asyncio.wrap_future(self._thread.submit(self._decoder.step, batch))
+            await asyncio.wrap_future(_THREAD.submit(self._decoder.step, batch))
 
-    def _encode(self, texts: Sequence[str], special: bool = True) -> list[list[int]]:
-        encoded: list[list[int]] = self._tokenizer(
-            list(texts), add_special_tokens=special
-        ).input_ids
-        if (longest := max(map(len, encoded))) >= self._context:
-            raise Overflow(f"a prompt has {longest} tokens; the model's context is {self._context}")
-        return encoded
+    def _encode(self, prompt: Prompt) -> list[int]:
+        return self._tokens(self.text_of(prompt), special=isinstance(prompt, str))
+
+    def _tokens(self, text: str, special: bool) -> list[int]:
+        tokens: list[int] = self._tokenizer.encode(text, add_special_tokens=special)
+        check_length(len(tokens), self._context)
+        return tokens
+
+
+@dataclass
+class _LabelLogits:
+    model: Embedded
+    tree: LabelTree
+    method: str = "label logits"
+    batch: int = 64
+
+    async def read(self, prompts: Sequence[Prompt]) -> LabelScores:
+        tokens = list(map(self.model.encode, prompts))
+        work = _THREAD.submit(score_labels, self.model.packed, tokens, self.tree)
+        return LabelScores(sum(map(len, tokens)), 0, await asyncio.wrap_future(work))
+
+    def bound(self, prompts: Sequence[Prompt]) -> Answer:
+        return Answer(sum(len(self.model.encode(prompt)) for prompt in prompts), 0)
 
 
 def _load(settings: ModelSettings) -> tuple[Any, Any]:
     transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
     if not sys.stderr.isatty():
         transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
-    device = fastest_device()
-    dtype = fastest_dtype(device) if settings.dtype == "auto" else settings.dtype
+    dtype = fastest_dtype(fastest_device()) if settings.dtype == "auto" else settings.dtype
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(settings.name)
         model: Any = transformers.AutoModelForCausalLM.from_pretrained(settings.name, dtype=dtype)
     except (OSError, ValueError) as error:
         reason = str(error).strip().splitlines()[0]
         raise TaskError(f"cannot load the model {settings.name}: {reason}") from error
-    prepack(model.to(device).base_model)
-    return model.eval(), tokenizer
+    return model, tokenizer
+
+
+def _prepared(model: Any) -> PackedModel:
+    keep_freed_memory()
+    prepack(model.to(fastest_device()).base_model)
+    return PackedModel(model.eval())

@@ -12,7 +12,7 @@ import httpx2
 import openai
 
 from evosearch.errors import RunError, TaskError
-from evosearch.models.base import Declined, Overflow, Unavailable
+from evosearch.models.base import Answer, Declined, Overflow, Unavailable
 from evosearch.task import ModelSettings
 
 OPENAI_URL = "https://api.openai.com/v1"
@@ -101,6 +101,16 @@ class Endpoint:
 
     def _line(self, text: str) -> str:
         return " ".join(self.redact(text).split())[:400]
+
+
+def usage_of(reply: dict[str, Any], bound: Answer) -> Answer:
+    """What the server says that it used, or else the most that it can have."""
+    usage = reply.get("usage") or {}
+    prompt, completion = usage.get("prompt_tokens"), usage.get("completion_tokens")
+    return Answer(
+        prompt if isinstance(prompt, int) else bound.prompt_tokens,
+        completion if isinstance(completion, int) else bound.completion_tokens,
+    )
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

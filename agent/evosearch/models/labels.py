@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from evosearch.errors import TaskError
+from evosearch.models.base import Message, Prompt
 
 Tokens = Sequence[int]
 
@@ -17,9 +18,12 @@ def shared_length(sequences: Sequence[Tokens]) -> int:
     return len(os.path.commonprefix(sequences))  # type: ignore[arg-type]  # noqa: RUF071
 
 
-def probes(prompt: str, labels: Sequence[str]) -> list[str]:
-    """The texts to tokenize for a tree. The newline ends a label that another one extends."""
-    return [prompt, *(f"{prompt}{label}\n" for label in labels)]
+def probes(prompt: Prompt, labels: Sequence[str]) -> list[Prompt]:
+    """What to tokenize for a tree. Each label is ended, since another one may extend it."""
+    if not isinstance(prompt, str):
+        return [prompt, *((*prompt, Message("assistant", label)) for label in labels)]
+    space = "" if prompt[-1:].isspace() else " "
+    return [prompt, *(f"{prompt}{space}{label}\n" for label in labels)]
 
 
 class LabelTree:
@@ -28,23 +32,30 @@ class LabelTree:
     def __init__(self, prompt: Tokens, *labelled: Tokens) -> None:
         """Takes the tokens of each of `probes`."""
         if shared_length([prompt, *labelled]) < len(prompt):
-            raise TaskError("the prompt's last token merges with the label: end it with a colon")
+            raise TaskError(
+                "the prompt's last token merges with the label: use format: plain, "
+                "and end the template with a colon"
+            )
         self._labels = [tuple(tokens[len(prompt) :]) for tokens in labelled]
         following: defaultdict[tuple[int, ...], set[int]] = defaultdict(set)
         for label in self._labels:
             for depth, token in enumerate(label):
                 following[label[:depth]].add(token)
+        if len(set(self._labels)) < len(self._labels):
+            raise TaskError("two labels have the same tokens: rename one with data.label_names")
         # The tokens that lead to each fork, and the tokens that part there.
         self.forks = {path: sorted(nexts) for path, nexts in following.items() if len(nexts) > 1}
         self.tokens = sorted({token for nexts in self.forks.values() for token in nexts})
 
-    def log_probs(self, logits: Sequence[ArrayLike]) -> list[float]:
-        """Each label's log-probability, from the logits of each fork's tokens."""
-        steps: dict[tuple[int, ...], float] = {}
-        for (path, tokens), row in zip(self.forks.items(), logits, strict=True):
-            normalised = np.asarray(row, float) - np.logaddexp.reduce(np.asarray(row, float))
-            steps |= {(*path, t): float(p) for t, p in zip(tokens, normalised, strict=True)}
-        return [
+    def log_probs(self, logits: Sequence[ArrayLike]) -> list[list[float]]:
+        """[prompt][label], from each fork's logits: [prompt][token of that fork]."""
+        steps: dict[tuple[int, ...], NDArray[np.float64]] = {}
+        for (path, tokens), rows in zip(self.forks.items(), logits, strict=True):
+            columns = np.asarray(rows, float).T
+            normalised = columns - np.logaddexp.reduce(columns)
+            steps |= {(*path, t): column for t, column in zip(tokens, normalised, strict=True)}
+        totals = [
             sum(steps.get(label[: depth + 1], 0.0) for depth in range(len(label)))
             for label in self._labels
         ]
+        return list(np.array(totals).T.round(5).tolist())

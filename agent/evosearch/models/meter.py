@@ -11,7 +11,17 @@ from typing import Any, Protocol
 import tenacity
 
 from evosearch.errors import RunError
-from evosearch.models.base import Answer, Failed, Model, Reply, Request, Unavailable, token_bound
+from evosearch.models.base import (
+    Answer,
+    Failed,
+    Model,
+    Prompt,
+    Reader,
+    Reply,
+    Request,
+    Unavailable,
+    token_bound,
+)
 from evosearch.search.budget import NOTHING, Budget, Cost
 from evosearch.task import ModelSettings
 
@@ -19,7 +29,6 @@ log = logging.getLogger(__name__)
 
 LEAST_REPLY_TOKENS = 128  # the budget's last request may get this little room, but no less
 MAX_RETRY_AFTER = 3600
-MARGIN = 1.25
 
 
 class Ledger(Protocol):
@@ -49,8 +58,6 @@ class Meter:
         self._ledger = ledger
         self._slots = asyncio.Semaphore(concurrency)
         self._quiet_until = 0.0
-        self._bounded = self._billed = self._scored = 0
-        self._scoring_since = self._scored_until = 0.0
 
     @property
     def begins_replies(self) -> bool:
@@ -72,43 +79,31 @@ class Meter:
             answer["prompt_tokens"], answer["completion_tokens"], answer["text"], answer["cut_off"]
         )
 
-    async def score(self, purpose: str, prompts: Sequence[str]) -> list[list[float]]:
-        starts = range(0, len(prompts), self.model.batch)
-        calls = (self._score(purpose, prompts[at : at + self.model.batch]) for at in starts)
-        rows = []
-        for batch in await asyncio.gather(*calls, return_exceptions=True):  # all are paid for
-            if isinstance(batch, BaseException):
-                raise batch
-            rows += batch
-        return rows
+    async def read(self, purpose: str, reader: Reader, prompts: Sequence[Prompt]) -> dict[str, Any]:
+        """The fields of the reader's answer."""
+        key, bound = _key(purpose, prompts), reader.bound(prompts)
+        return await self._call(
+            key,
+            lambda _: reader.read(prompts),
+            bound,
+            bound.completion_tokens,
+            {"purpose": purpose},
+        )
+
+    def recall(self, purpose: str, prompts: Sequence[Prompt]) -> dict[str, Any] | None:
+        return self._ledger.answers.get(_key(purpose, prompts))
+
+    def decide(self, key: str, decision: Callable[[], Any]) -> Any:
+        """A choice that needs no model, journalled so that a resume scores the same one."""
+        if key not in self._ledger.answers:
+            free = asdict(Answer(0, 0)) | {"dollars": None}
+            self._ledger.answered(key, free | {"decision": decision()})
+        return self._ledger.answers[key]["decision"]
 
     def cost(self, answer: Answer) -> Cost:
         read, written, price = answer.prompt_tokens, answer.completion_tokens, self.settings.price
         dollars = (read * price.prompt + written * price.completion) / 1e6 if price else 0
         return Cost(read + written, dollars)
-
-    def estimate(self, bound: Cost, prompts: int) -> Cost:
-        """What scoring prompts with this bound should really cost, going by the calls so far."""
-        share = min(MARGIN * self._billed / self._bounded, 1) if self._bounded else 1
-        pace = (self._scored_until - self._scoring_since) / max(self._scored, 1)
-        return Cost(seconds=pace * prompts).plus(bound, share)
-
-    async def _score(self, purpose: str, prompts: Sequence[str]) -> list[list[float]]:
-        key = f"{purpose} {hashlib.sha256(repr(prompts).encode()).hexdigest()[:24]}"
-        bound = self.model.score_bound(prompts)
-        self._scoring_since = self._scoring_since or time.monotonic()
-        answer = await self._call(
-            key,
-            lambda _: self.model.score(prompts),
-            bound,
-            bound.completion_tokens,
-            {"purpose": purpose},
-        )
-        self._bounded += bound.prompt_tokens + bound.completion_tokens
-        self._billed += answer["prompt_tokens"] + answer["completion_tokens"]
-        self._scored += len(prompts)
-        self._scored_until = time.monotonic()
-        return list(answer["log_probs"])
 
     async def _call(
         self,
@@ -165,6 +160,10 @@ class Meter:
             stop=lambda state: paused > self.settings.patience or state.attempt_number >= 30,
             reraise=True,
         )
+
+
+def _key(purpose: str, prompts: Sequence[Prompt]) -> str:
+    return f"{purpose} {hashlib.sha256(repr(list(prompts)).encode()).hexdigest()[:24]}"
 
 
 def load(settings: ModelSettings, concurrency: int) -> Model:

@@ -39,4 +39,4 @@ def _read_forks(
         packed.logits(states, tokens).tolist()
         for states, tokens in zip(at_forks, tree.forks.values(), strict=True)
     ]
-    return [tree.log_probs(rows) for rows in zip(*logits, strict=True)]
+    return tree.log_probs(logits)

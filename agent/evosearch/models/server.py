@@ -1,28 +1,28 @@
 """A model behind any OpenAI-compatible server, using vLLM's extensions where they are offered."""
 
-import asyncio
 import logging
 import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import cycle
 from typing import Any
 
 from evosearch.errors import RunError, TaskError
 from evosearch.models.base import (
     Answer,
-    Failed,
-    LabelScores,
     Overflow,
+    Prompt,
+    Reader,
     Reply,
     Request,
     Unavailable,
+    check_length,
+    messages_of,
     token_bound,
-    without_reasoning,
 )
-from evosearch.models.http import Endpoint, Rejected
-from evosearch.models.labels import LabelTree, probes
+from evosearch.models.generated_labels import GeneratedLabels
+from evosearch.models.http import Endpoint, Rejected, usage_of
+from evosearch.models.vllm_labels import VllmLabels
 from evosearch.task import ModelSettings
 
 log = logging.getLogger(__name__)
@@ -31,28 +31,17 @@ log = logging.getLogger(__name__)
 _SUBSTITUTES = {"max_tokens": "max_completion_tokens", "temperature": None, "seed": None}
 _TOO_MANY = re.compile(r"max_\w*tokens.{0,80}(too large|at most|less than|exceed|maximum|range)")
 _LEAST_ROOM = 512
-_MOST_UNLABELLED = 64
-_MOST_LABEL_TOKENS = 128  # vLLM's limit on logprob_token_ids
-_MOST_PROMPTS = 1024  # and on one request
-_LABEL_REPLY_TOKENS = 32
-_NOT_CHOSEN = -20.0
 
 
 class Server:
     def __init__(self, settings: ModelSettings, concurrency: int) -> None:
         self.continues = False
-        self.scoring = "generated labels"
-        self.batch = 1
         self._settings = settings
         self._concurrency = concurrency
         self._endpoint = Endpoint(settings)
         self._vllm = False
         self._rejected: set[str] = set()
         self._longest_reply = sys.maxsize
-        self._ever_labelled = False
-        self._unlabelled: list[str] = []  # the replies before the first that named a label
-        self._labels: Sequence[str] = ()
-        self._tree: LabelTree | None = None
 
     async def open(self) -> None:
         try:
@@ -72,57 +61,8 @@ class Server:
         self._vllm = self.continues = bool(names)
 
     async def generate(self, request: Request) -> Reply:
-        return await self._chat(request, self._settings.temperature)
-
-    async def learn_labels(self, prompt: str, labels: Sequence[str]) -> None:
-        self._labels = labels
-        if not self._vllm:
-            return
-        try:
-            tree = LabelTree(*await self._tokenize(probes(prompt, labels)))
-            if len(tree.tokens) <= _MOST_LABEL_TOKENS:
-                # Older servers ignore the fields, so try them on one token.
-                await self._label_logits([tree.tokens[:1]], tree.tokens)
-                batch = max(1, min(64, _MOST_PROMPTS // len(tree.forks)))
-                self._tree, self.scoring, self.batch = tree, "label log-probabilities", batch
-        except Rejected:
-            return
-
-    async def score(self, prompts: Sequence[str]) -> LabelScores:
-        if self._tree is None:
-            [prompt] = prompts
-            return await self._generate_label(prompt)
-        forks = self._tree.forks
-        asked: Sequence[str | list[int]] = prompts
-        if any(forks):
-            asked = [[*tokens, *path] for tokens in await self._tokenize(prompts) for path in forks]
-        usage, rows = await self._label_logits(asked, self._tree.tokens)
-        logits = [[row[t] for t in nexts] for row, nexts in zip(rows, cycle(forks.values()))]
-        starts = range(0, len(logits), len(forks))
-        log_probs = [self._tree.log_probs(logits[at : at + len(forks)]) for at in starts]
-        return LabelScores(usage.prompt_tokens, usage.completion_tokens, log_probs)
-
-    def score_bound(self, prompts: Sequence[str]) -> Answer:
-        tokens = sum(map(token_bound, prompts))
-        if self._tree is None:
-            return Answer(tokens, len(prompts) * (self._settings.max_tokens or _LABEL_REPLY_TOKENS))
-        return Answer(tokens * len(self._tree.forks), len(prompts) * len(self._tree.forks))
-
-    async def close(self) -> None:
-        await self._endpoint.close()
-
-    async def _chat(self, request: Request, temperature: float) -> Reply:
-        messages = [{"role": "user", "content": request.prompt}]
-        body: dict[str, Any] = {
-            "messages": messages,
-            "max_tokens": request.max_tokens,
-            "temperature": temperature,
-            "seed": request.seed,
-        }
-        if self._vllm and self._concurrency > 1:
-            # Such a run does not repeat anyway, and on a CPU vLLM 0.32 dies when it has to split
-            # a seeded prompt across batches.
-            del body["seed"]
+        messages = messages_of(request.prompt)
+        body: dict[str, Any] = {"temperature": self._settings.temperature, "seed": request.seed}
         if request.begun:
             messages.append({"role": "assistant", "content": request.begun})
             body |= {"continue_final_message": True, "add_generation_prompt": False}
@@ -130,11 +70,54 @@ class Server:
             body["stop"] = request.stop
         if request.pattern and self._vllm:
             body["structured_outputs"] = {"regex": request.pattern}
-        reply = await self._fitted(body | self._settings.extra_body)
-        text, cut_off = _content(reply)
-        bound = Answer(token_bound(request.prompt + request.begun), request.max_tokens)
-        usage = _usage(reply, bound)
-        text = request.begun + self._endpoint.redact(text)
+        raw = await self._chat(body | {"messages": messages, "max_tokens": request.max_tokens})
+        return self._reply(raw, request.prompt + request.begun, request.max_tokens, request.begun)
+
+    async def complete(self, prompt: Prompt, max_tokens: int, stop: tuple[str, ...]) -> Reply:
+        if not self._vllm:  # a stop string could end its thinking
+            return (await self._answer(prompt, max_tokens, {}))[0]
+        body = {"prompt": await self._tokenize(prompt), "max_tokens": max_tokens, "stop": stop}
+        raw = await self._post("/completions", body | {"temperature": 0})
+        return self._reply(raw, prompt, max_tokens)
+
+    async def label_reader(self, prompt: Prompt, labels: Sequence[str]) -> Reader:
+        if self._vllm:
+            with suppress(Rejected):
+                return await VllmLabels.tried(self._post, self._tokenize, prompt, labels)
+        return GeneratedLabels(self._answer, labels, self._settings.max_tokens)
+
+    async def fits(self, prompt: Prompt) -> bool:
+        with suppress(Rejected):  # a proxy may hide /tokenize
+            return self._vllm and bool(await self._tokenize(prompt))
+        return False
+
+    def text_of(self, prompt: Prompt) -> str:
+        if isinstance(prompt, str):
+            return prompt
+        return "".join(f"{role}: {content}\n\n" for role, content in prompt) + "assistant:"
+
+    async def close(self) -> None:
+        await self._endpoint.close()
+
+    async def _answer(
+        self, prompt: Prompt, max_tokens: int, fields: dict[str, Any]
+    ) -> tuple[Reply, dict[str, Any]]:
+        """The likeliest reply to a chat, and that reply as it came."""
+        body = {"messages": messages_of(prompt), "max_tokens": max_tokens, "temperature": 0}
+        raw = await self._chat(body | {"seed": 0} | fields)
+        return self._reply(raw, prompt, max_tokens), raw
+
+    async def _chat(self, body: dict[str, Any]) -> dict[str, Any]:
+        if self._vllm and self._concurrency > 1:
+            # Such a run does not repeat anyway, and on a CPU vLLM 0.32 dies when it has to split
+            # a seeded prompt across batches.
+            del body["seed"]
+        return await self._fitted(body | self._settings.extra_body)
+
+    def _reply(self, raw: dict[str, Any], prompt: Prompt, room: int, begun: str = "") -> Reply:
+        text, cut_off = _content(raw)
+        usage = usage_of(raw, Answer(token_bound(prompt), room))
+        text = begun + self._endpoint.redact(text)
         return Reply(usage.prompt_tokens, usage.completion_tokens, text, cut_off)
 
     async def _fitted(self, body: dict[str, Any]) -> dict[str, Any]:
@@ -169,70 +152,25 @@ class Server:
                     log.warning("The server rejects %s; sending %s.", field, instead)
                     self._rejected.add(field)
 
-    async def _generate_label(self, prompt: str) -> LabelScores:
-        if not self._ever_labelled and len(self._unlabelled) >= _MOST_UNLABELLED:
-            raise RunError(f"no reply has named a label. The last: {self._unlabelled[-1]!r:.200}")
-        request = Request(prompt, 0, self.score_bound([prompt]).completion_tokens)
-        reply = await self._chat(request, temperature=0)
-        text = without_reasoning(reply.text).casefold()
-        if reply.cut_off and not text.strip():
-            raise Failed(
-                "the model ran out of tokens before its label: raise model.max_tokens", True
-            )
-        found = [
-            (match.start(), -len(label), index)
-            for index, label in enumerate(self._labels)
-            if (match := re.search(rf"(?<!\w){re.escape(label.strip().casefold())}(?!\w)", text))
-        ]
-        chosen = min(found)[2] if found else None
-        self._ever_labelled |= bool(found)
-        if not self._ever_labelled:
-            self._unlabelled.append(reply.text)
-        row = [0.0 if index == chosen else _NOT_CHOSEN for index in range(len(self._labels))]
-        return LabelScores(reply.prompt_tokens, reply.completion_tokens, [row])
-
-    async def _tokenize(self, texts: Sequence[str]) -> list[list[int]]:
-        url = self._endpoint.url.removesuffix("/v1") + "/tokenize"
-        replies = await asyncio.gather(*(self._post(url, {"prompt": text}) for text in texts))
-        return [reply["tokens"] for reply in replies]
-
-    async def _label_logits(
-        self, prompts: Sequence[str | list[int]], tokens: list[int]
-    ) -> tuple[Answer, list[dict[int, float]]]:
-        body = {
-            "prompt": prompts,
-            "max_tokens": 1,
-            "temperature": 0,
-            "logprobs": 1,
-            "logprob_token_ids": tokens,
-            "return_tokens_as_token_ids": True,
-        }
-        reply = await self._post("/completions", body)
-        try:
-            choices = sorted(reply["choices"], key=lambda choice: choice["index"])
-            tops = [choice["logprobs"]["top_logprobs"][0] for choice in choices]
-            rows = [{token: top[f"token_id:{token}"] for token in tokens} for top in tops]
-        except (LookupError, TypeError):
-            raise Rejected("the server ignored logprob_token_ids", 200, "") from None
-        return _usage(reply, Answer(0, len(prompts))), rows
+    async def _tokenize(self, prompt: Prompt) -> list[int]:
+        body: dict[str, Any] = {"prompt": prompt}
+        if not isinstance(prompt, str):
+            body = {
+                "messages": messages_of(prompt),
+                "add_generation_prompt": prompt[-1].role != "assistant",
+                "chat_template_kwargs": {"enable_thinking": False},
+            }
+        reply = await self._post(self._endpoint.url.removesuffix("/v1") + "/tokenize", body)
+        check_length(len(reply["tokens"]), reply.get("max_model_len") or sys.maxsize)
+        return list(reply["tokens"])
 
 
 def _content(reply: dict[str, Any]) -> tuple[str, bool]:
-    """A chat reply's text, which may be missing or in parts, and whether it was cut off."""
+    """A reply's text, which may be missing or in parts, and whether it was cut off."""
     text, choice = "", {}
     with suppress(LookupError, TypeError, ValueError, AttributeError):
         choice = dict(reply["choices"][0])
-        content = choice["message"]["content"]
+        content = choice["message"]["content"] if "message" in choice else choice["text"]
         text = content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
     # JSON admits lone surrogates, which no file does.
     return text.encode(errors="replace").decode(), choice.get("finish_reason") == "length"
-
-
-def _usage(reply: dict[str, Any], bound: Answer) -> Answer:
-    """What the server says that it used, or else the most that it can have."""
-    usage = reply.get("usage") or {}
-    prompt, completion = usage.get("prompt_tokens"), usage.get("completion_tokens")
-    return Answer(
-        prompt if isinstance(prompt, int) else bound.prompt_tokens,
-        completion if isinstance(completion, int) else bound.completion_tokens,
-    )

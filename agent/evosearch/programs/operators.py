@@ -30,7 +30,7 @@ class ProgramPrompts:
         if opening.rpartition("\n")[2].lstrip().startswith("return"):
             self._stop = ("\n```", "\n\n")  # only an expression is left to write
         self._reader = Reader(frame, language, start)
-        self._templates = {family: Template("program", family, task.prompts) for family in Family}
+        self._templates = {f: Template("program", f, getattr(task.prompts, f)) for f in Family}
         for arity, family in enumerate(Family):  # a broken template fails before any query
             self._prompt(family, [{"code": self._start, "score": "0"}] * arity)
 

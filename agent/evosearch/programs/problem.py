@@ -23,12 +23,14 @@ from evosearch.prompting import Prompted
 from evosearch.search.budget import Cost
 from evosearch.search.candidate import Candidate, Evaluation, Family
 from evosearch.search.operator import Operator
-from evosearch.search.problem import Baselines
+from evosearch.search.problem import Baselines, Test
 from evosearch.task import ModelSettings, ProgramTask
 
 
 class ProgramProblem:
     finalists = 1
+    noise = 0.0
+    evaluation_cost = 1.0  # next to nothing, as users pay for tokens
 
     def __init__(
         self,
@@ -46,6 +48,7 @@ class ProgramProblem:
         brief = Brief(task.evaluator, task.program.name, task.sign, task.sandbox.timeout, rules)
         seats = min(task.concurrency, os.cpu_count() or 1)
         self._panel = Panel(brief, home, environment_for(task), seats)
+        self.lanes = 2 * task.concurrency
         self._start_evaluation = Evaluation()
         self._start_seconds = 0.0
         self._fingerprint: Fingerprint | None = None
@@ -78,8 +81,16 @@ class ProgramProblem:
     async def validate(self, candidate: Candidate) -> float:
         return candidate.utility
 
-    async def test(self, candidate: Candidate) -> Evaluation | None:
-        return await self._evaluate(candidate.genome, TEST) if self._panel.test_scale else None
+    async def test(self, candidate: Candidate) -> Test:
+        if not self._panel.test_scale:
+            return Test()
+        evaluation = await self._evaluate(candidate.genome, TEST)
+        return Test(error=evaluation.error) if evaluation.error else Test(evaluation.utility)
+
+    def controls(
+        self, candidates: Sequence[Candidate], cheap: Candidate | None
+    ) -> dict[str, Candidate]:
+        return {}
 
     def closing_cost(self) -> Cost:
         return Cost(seconds=3 * self._start_seconds * self._panel.test_scale)
@@ -88,7 +99,7 @@ class ProgramProblem:
         known = self._fingerprint.digests if self._fingerprint else {}
         return known | {name: digest(self._home / name) for name in registered if name not in known}
 
-    def export(self, genome: str) -> dict[str, str]:
+    def export(self, genome: str, findings: Mapping[str, Any]) -> dict[str, str]:
         return {f"best{self._task.program.suffix}": genome}
 
     def close(self) -> None:

@@ -26,7 +26,7 @@ class History:
         self.usage: Counter[str] = Counter()
         self.dollars: float | None = None
         self.verdict: Verdict | None = None
-        self.standings: dict[str, dict[str, Any]] = {}  # final scores of "start" and "best"
+        self.standings: dict[str, dict[str, Any]] = {}  # final scores, by role
         self.ending: dict[str, Any] = {}
         self._unanswered: dict[str, Cost] = {}
         self._lost = NOTHING
@@ -57,7 +57,8 @@ class History:
     @property
     def ranked(self) -> bool:
         """Whether the final scores are in, and no candidate has come since."""
-        return all("test_utility" in self.standings.get(role, ()) for role in ("start", "best"))
+        roles = {"start", "best", *self.standings}
+        return all("test_utility" in self.standings.get(role, ()) for role in roles)
 
     @property
     def queries(self) -> list[Query]:
@@ -130,7 +131,7 @@ class History:
         self.usage["prompt_tokens"] += data["prompt_tokens"]
         self.usage["completion_tokens"] += data["completion_tokens"]
         if data.get("purpose") == "race":
-            self.usage["item_scores"] += len(data["log_probs"])
+            self.usage["item_scores"] += len(data["log_probs"]) if "log_probs" in data else 1
         if data["dollars"] is not None:
             self.dollars = (self.dollars or 0) + data["dollars"]
 

@@ -1,13 +1,15 @@
 """result.json. Scores here are in the task's own direction."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from evosearch.runs.comparison import Comparison, comparison_of
 from evosearch.runs.history import History
 from evosearch.search.candidate import START, Candidate, Family
+from evosearch.search.policies import Evolution
 from evosearch.search.pool import Pool
 from evosearch.task import Task
 
@@ -56,12 +58,24 @@ class Spent(BaseModel):
     by_policy: dict[str, dict[str, int]]
 
 
+class Arm(BaseModel):
+    """What one of evolution's operators cost and earned."""
+
+    kind: Literal["llm", "model-free"] = "model-free"
+    queries: int = 0
+    tokens: int = 0  # for proposing
+    improvements: int = 0  # new bests on the search's own split
+    gain: float = 0  # their sum
+
+
 class Result(BaseModel):
     verdict: Outcome
     reason: str | None  # what cut the run short
     screen: Screen
     start: Standing
     best: Best
+    comparison: Comparison | None
+    arms: dict[str, Arm]
     pool: PoolSize
     spent: Spent
     folder: Path = Field(exclude=True)
@@ -101,10 +115,27 @@ def result_of(history: History, task: Task, folder: Path, path: str | None) -> R
         best=Best(path=path, query=best.id if best else None).model_copy(
             update=standing("best", best)
         ),
+        comparison=comparison_of(history.standings),
+        arms=_arms(history),
         pool=PoolSize(size=task.pool.size, peak=_peak(history, task.pool.size)),
         spent=_spent(history),
         folder=folder,
     )
+
+
+def _arms(history: History) -> dict[str, Arm]:
+    arms: defaultdict[str, Arm] = defaultdict(Arm)
+    best = None
+    for candidate in history.candidates.values():
+        arm = arms[candidate.query.operator] if candidate.query.policy == Evolution.name else Arm()
+        arm.queries += 1
+        if candidate.cost:
+            arm.kind, arm.tokens = "llm", arm.tokens + int(candidate.cost)
+        if candidate.viable and (best is None or candidate.utility > best):
+            arm.improvements += 1
+            arm.gain += 0 if best is None else candidate.utility - best
+            best = candidate.utility
+    return dict(sorted(arms.items()))
 
 
 def _peak(history: History, size: int) -> int:

@@ -48,8 +48,9 @@ class Adaptive:
     DECAY = 0.98  # evidence halves in 34 queries
     PRIOR_GAIN, PRIOR_QUERIES = 0.5, 2.0
 
-    def __init__(self, min_share: float) -> None:
+    def __init__(self, min_share: float, overhead: float = 1) -> None:
         self.min_share = min_share
+        self._overhead = overhead  # even a free operator uses up a query and an evaluation
         self._gain: defaultdict[str, float] = defaultdict(float)
         self._cost: defaultdict[str, float] = defaultdict(float)
         self._queries = 0.0
@@ -67,7 +68,7 @@ class Adaptive:
                 evidence[name] *= self.DECAY
         self._queries = self._queries * self.DECAY + 1
         self._gain[operator] += gain
-        self._cost[operator] += max(cost, 1)  # even a free operator uses up a query
+        self._cost[operator] += cost + self._overhead
 
     def _sample_rate(self, operator: str, rng: Random) -> float:
         typical_cost = sum(self._cost.values()) / self._queries if self._queries else 1

@@ -71,6 +71,7 @@ class Loop:
                     if query is None:
                         break
                     self._launch(query, operators[query.operator], policies[query.policy])
+                    await asyncio.sleep(0)  # a proposal that takes no time now takes its lane
                 if not self._in_flight:
                     break
                 self._progress.clear()
@@ -87,6 +88,7 @@ class Loop:
         return (
             self._failure is None
             and len(self._proposing) < self._concurrency
+            and len(self._in_flight) - len(self._proposing) < self.problem.lanes
             and len(self._in_flight) < 2 * self._concurrency - 1
         )
 

@@ -1,7 +1,7 @@
 """What the engine needs to know about a kind of candidate."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from evosearch.search.budget import Cost
 from evosearch.search.candidate import Candidate, Evaluation, fittest
@@ -9,6 +9,12 @@ from evosearch.search.operator import Operator
 from evosearch.search.policies import Policy
 
 Quotas = Sequence[tuple[Policy, int]]  # policies that run side by side, and the queries of each
+
+
+class Test(NamedTuple):
+    utility: float | None = None  # None if there is no test split, or the candidate failed on it
+    error: str | None = None
+    findings: Mapping[str, Any] = {}  # JSON, for the result
 
 
 class Baselines(Protocol):
@@ -35,6 +41,9 @@ class Problem(Protocol):
     repertoire: Sequence[Operator]  # those, and the baselines' own
     baselines: Baselines
     finalists: int  # how many leaders are validated to pick a winner
+    noise: float  # how far a utility can trail the best by luck alone
+    lanes: int  # how many evaluations are worth having under way
+    evaluation_cost: float  # of a typical one, in the unit of a proposal's cost
 
     def identity(self, genome: Any) -> str:
         """Equal for genomes that are bound to score the same."""
@@ -44,11 +53,15 @@ class Problem(Protocol):
     async def validate(self, candidate: Candidate) -> float:
         """A utility free of the luck that made this candidate a leader."""
 
-    async def test(self, candidate: Candidate) -> Evaluation | None:
-        """The evaluation on the test split, if there is one."""
+    async def test(self, candidate: Candidate) -> Test: ...
+
+    def controls(
+        self, candidates: Sequence[Candidate], cheap: Candidate | None
+    ) -> Mapping[str, Candidate]:
+        """Those to test besides the winner and the start, by role."""
 
     def closing_cost(self) -> Cost:
-        """An estimate for validating the finalists and testing the winner and the start."""
+        """An estimate for validating the finalists and for every test."""
 
 
 async def champion(
@@ -56,6 +69,7 @@ async def champion(
 ) -> tuple[Candidate, float]:
     """The finalist that validates best, and its validated utility. The start is a last resort."""
     leaders = fittest((c for c in candidates if c.viable), problem.finalists)
-    finalists = [incumbent, *leaders] if incumbent and incumbent.viable else leaders
+    finalists = [c for c in leaders if c.utility >= leaders[0].utility - problem.noise]
+    finalists += [incumbent] if incumbent and incumbent.viable else []
     validated = [(c, await problem.validate(c)) for c in finalists or candidates[:1]]
     return max(validated, key=lambda pair: pair[1])

@@ -51,7 +51,7 @@ class _Display(logging.Handler):
         self._console.print(printable(record.getMessage()))
 
     def watch(self, history: History, event: Event) -> None:
-        if event.kind not in ("open", "candidate", "verdict"):
+        if event.kind not in ("open", "candidate", "verdict", "standing"):
             return
         task, leader = history.opening["task"], history.leader
         sign = -1 if task.get("direction") == "minimize" else 1
@@ -70,6 +70,9 @@ class _Display(logging.Handler):
     def _news(self, history: History, event: Event) -> str:
         if event.kind == "open":
             return "resumed" if history.candidates else "started"
+        if event.kind == "standing":
+            chosen = event.data["role"] == "best" and "test_utility" not in event.data
+            return f"the winner is query {event.data['id']}; testing" if chosen else ""
         if history.verdict and event.kind == "verdict":
             r_screen = history.verdict.r_screen
             return "R_screen is undefined" if r_screen is None else f"R_screen = {r_screen:.2f}"

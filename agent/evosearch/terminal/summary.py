@@ -5,6 +5,7 @@ import shlex
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from evosearch.runs.comparison import Comparison
     from evosearch.runs.result import Result, Standing
 
 
@@ -16,10 +17,12 @@ def summary(result: "Result") -> str:
     lines = [
         *_verdict(result),
         "",
+        *(_comparison(result.comparison) if result.comparison else ()),
         f"Start   {_standing(result.start)}",
         f"Best    {_standing(best)}",
         f"Spent   {spent.queries} queries ({split})",
         f"        {tokens:,} tokens{dollars}, {spent.seconds:.0f} s",
+        *_arms(result),
         f"Wasted  {spent.duplicates} duplicates, {spent.failures} failures",
         f"Winner  {result.folder / best.path if best.path else 'none yet'}",
     ]
@@ -69,6 +72,38 @@ def _verdict(result: "Result") -> list[str]:
     }[result.verdict]
     reason = result.reason and f"Ended because: {result.reason}"
     return [line for line in (headline, finding, reason, advice) if line]
+
+
+def _comparison(comparison: "Comparison") -> list[str]:
+    lines = [
+        f"On {comparison.items} test items, scored by {comparison.scoring}:",
+        f"  {'':24}{comparison.metric + ' (95%)':24}the winner's gain",
+    ]
+    for row in comparison.rows:
+        name = row.prompt + ", calibrated" * row.calibrated
+        line = f"  {name:24}{row.test_score:.3f} ({row.interval[0]:.3f}-{row.interval[1]:.3f})"
+        if row.gain is not None and row.gain_interval:
+            line += (
+                f"     {row.gain:+.3f} +/- {row.gain_interval[1] - row.gain:.3f}  {row.winner_is}"
+            )
+        lines.append(line)
+    if "accuracy" in comparison.rows[0].metrics and not any(r.calibrated for r in comparison.rows):
+        lines.append("Calibration is not shown: the server gives no log-probabilities.")
+    if all(row.winner_is != "better" for row in comparison.rows):
+        lines.append("No gain is shown: the winner beats none of these by more than noise.")
+    return [*lines, ""]
+
+
+def _arms(result: "Result") -> list[str]:
+    lines: list[str] = []
+    for kind in sorted({arm.kind for arm in result.arms.values()}):
+        arms = [arm for arm in result.arms.values() if arm.kind == kind]
+        queries, bests = sum(arm.queries for arm in arms), sum(arm.improvements for arm in arms)
+        lines.append(
+            f"{'' if lines else 'Earned':8}{kind} arms: {queries} queries, {bests} new bests, "
+            f"gaining {number(sum(arm.gain for arm in arms))}"
+        )
+    return lines
 
 
 def _standing(standing: "Standing") -> str:

@@ -1,0 +1,42 @@
+"""Checks, before any query, that the model will read the whole of the longest prompt."""
+
+from evosearch.errors import TaskError
+from evosearch.exemplars.data import Splits
+from evosearch.exemplars.prompt import FewShot
+from evosearch.models.base import Overflow, Prompt
+from evosearch.models.completions import Completions
+from evosearch.models.meter import Meter
+
+
+async def require_room(prompt: FewShot, splits: Splits, shots: int, meter: Meter) -> None:
+    lengths = [len(f"{text}{label}".encode()) for text, label in splits.candidates]
+    longest = sorted(range(len(lengths)), key=lengths.__getitem__)
+    items = splits.search + splits.validation + splits.test
+    texts = sorted((item.text for item in items), key=lambda text: len(text.encode()))
+    worst = prompt.render(longest[-shots:], texts[-1])
+    try:
+        if not await meter.model.fits(worst):
+            longer = prompt.render(longest[-shots - 1 :], texts[-1])
+            await _probe(meter, prompt.render(longest[: shots > 1], texts[0]), worst, longer)
+    except Overflow as error:
+        raise TaskError(
+            f"with the {shots} longest candidates and the longest item, {error}. "
+            "Lower `shots`, shorten the longest texts, or raise the context"
+        ) from None
+
+
+async def _probe(meter: Meter, short: Prompt, worst: Prompt, longer: Prompt) -> None:
+    """Some servers cut a prompt in silence. A longer one then counts no more tokens."""
+
+    async def tokens(prompt: Prompt) -> int:
+        reader = Completions(meter.model, meter.settings.max_tokens or 16)
+        answer = await meter.read(f"probe {meter.settings.base_url}", reader, [prompt])
+        return int(answer["prompt_tokens"])
+
+    read = await tokens(worst)
+    try:
+        more = await tokens(longer)
+    except Overflow:
+        return  # this server says so
+    if more <= read and await tokens(short) < read:  # else its counts mean nothing
+        raise Overflow(f"the server reads only {read} tokens of the prompt")

@@ -1,0 +1,35 @@
+"""The winning prompt, as files that need no evo."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from evosearch.exemplars.data import Splits
+from evosearch.exemplars.prompt import PLACEHOLDER, ExemplarSet, FewShot
+from evosearch.models.base import Prompt, messages_of
+
+_SLOT = "\ufdd0"  # a noncharacter, which no exemplar has, as one may have the placeholder
+
+
+def exported(
+    exemplars: ExemplarSet,
+    few_shot: FewShot,
+    splits: Splits,
+    text_of: Callable[[Prompt], str],
+    extras: dict[str, Any],
+) -> dict[str, str]:
+    prompt = few_shot.render(exemplars, _SLOT)
+    prefix, _, suffix = (text := text_of(prompt)).rpartition(_SLOT)
+    parts = {
+        "prefix": prefix,
+        "suffix": suffix,
+        "messages": messages_of(prompt),
+        "labels": splits.labels,
+        "exemplars": [splits.candidates[index]._asdict() for index in exemplars],
+    }
+    files = {
+        "best.txt": text,
+        "best.json": json.dumps(parts | extras, indent=2, ensure_ascii=False) + "\n",
+        "best.test.jsonl": "".join(json.dumps(item._asdict()) + "\n" for item in splits.test),
+    }
+    return {name: content.replace(_SLOT, PLACEHOLDER) for name, content in files.items()}

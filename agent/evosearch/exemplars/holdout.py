@@ -1,0 +1,76 @@
+"""Scores a set on the validation and test splits."""
+
+from functools import cached_property
+from typing import Any
+
+from evosearch.exemplars.data import Splits
+from evosearch.exemplars.examiner import Examiner
+from evosearch.exemplars.grading import Grader
+from evosearch.exemplars.metrics import Floats
+from evosearch.exemplars.prompt import ExemplarSet
+from evosearch.search.budget import NOTHING, Cost
+from evosearch.task import ExemplarTask
+
+CALIBRATION_ITEMS = 64  # of the validation split
+
+
+class Holdout:
+    def __init__(
+        self, task: ExemplarTask, splits: Splits, examiner: Examiner, grader: Grader
+    ) -> None:
+        self._task = task
+        self._splits = splits
+        self._examiner = examiner
+        self._grader = grader
+
+    async def validate(self, exemplars: ExemplarSet) -> float:
+        items = self._splits.validation
+        responses = [
+            response
+            for part in (items[:CALIBRATION_ITEMS], items[CALIBRATION_ITEMS:])
+            for response in await self._examiner.responses(exemplars, part, "validation")
+        ]
+        offsets = await self._offsets(exemplars) if self._task.calibrate else None
+        return self._grader.grade(responses, items, offsets).score
+
+    async def test(self, exemplars: ExemplarSet) -> tuple[float, dict[str, Any]]:
+        """The score, and the readings that a comparison needs: as it is, and calibrated."""
+        items = self._splits.test
+        responses = await self._examiner.responses(exemplars, items, "test")
+        grades = {False: self._grader.grade(responses, items, None)}
+        findings: dict[str, Any] = {"scoring": self._examiner.reader.method}
+        calibrable = self._grader.offsets(responses, items) is not None
+        if calibrable and (offsets := await self._offsets(exemplars)) is not None:
+            grades[True] = self._grader.grade(responses, items, offsets)
+            findings["offsets"] = dict(zip(self._splits.labels, offsets.tolist(), strict=True))
+        own = self._task.calibrate and True in grades
+        findings["readings"] = [
+            {
+                "calibrated": calibrated,
+                "own": calibrated == own,
+                "metrics": reading.scores,
+                "credits": next(iter(reading.credits.values())).round(6).tolist(),
+            }
+            for calibrated, reading in grades.items()
+        ]
+        return grades[own].score, findings
+
+    def cost(self, validated: int, tested: int) -> Cost:
+        """An estimate for so many sets, and for the zero-shot prompt on both splits."""
+        validation, test = len(self._splits.validation), len(self._splits.test)
+        shown = validated * validation + tested * test + min(validation, CALIBRATION_ITEMS)
+        few_shot, zero_shot = self._item_bounds
+        bound = NOTHING.plus(few_shot, shown).plus(zero_shot, validation + test)
+        estimate = self._examiner.estimate(bound, shown + validation + test)
+        # The last request must fit as it is reserved, which is more than it will cost.
+        return estimate.plus(few_shot, self._examiner.reader.batch)
+
+    @cached_property
+    def _item_bounds(self) -> list[Cost]:
+        sample = self._splits.validation[:32]
+        return [self._examiner.bound(shown, sample) for shown in (range(self._task.shots), ())]
+
+    async def _offsets(self, exemplars: ExemplarSet) -> Floats | None:
+        items = self._splits.validation[:CALIBRATION_ITEMS]
+        responses = await self._examiner.responses(exemplars, items, "validation")
+        return self._grader.offsets(responses, items)

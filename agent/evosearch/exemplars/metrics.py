@@ -1,0 +1,68 @@
+"""Metrics, each as one credit for every item. The mean credit is the metric, and the credits'
+spread is its sampling error, which is all that an interval or a paired test needs.
+"""
+
+import numbers
+import runpy
+import unicodedata
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evosearch.errors import TaskError
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+TextMetric = Callable[[str, str], float]  # of a prediction and the answer
+
+UNANSWERED = -1
+
+
+def accuracy(predicted: Ints, truth: Ints) -> Floats:
+    return np.equal(predicted, truth).astype(float)
+
+
+def macro_f1(predicted: Ints, truth: Ints) -> Floats:
+    """Over the labels that are true or predicted. A credit adds the item's influence on it."""
+    size = max(predicted.max(), truth.max()) + 2  # the last place takes UNANSWERED
+    right = predicted == truth
+    answered = predicted[predicted != UNANSWERED]
+    uses = np.bincount(answered, minlength=size) + np.bincount(truth, minlength=size)
+    per_use = np.divide(1, uses, out=np.zeros(size), where=uses > 0)
+    f1 = 2 * np.bincount(truth[right], minlength=size) * per_use
+    influence = (2 * right - f1[truth]) * per_use[truth] - f1[predicted] * per_use[predicted]
+    return np.asarray((f1.sum() + len(truth) * influence) / np.count_nonzero(uses), float)
+
+
+LABEL_METRICS = {"accuracy": accuracy, "macro_f1": macro_f1}
+
+
+def exact_match(prediction: str, answer: str) -> float:
+    def folded(text: str) -> str:
+        return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
+
+    return float(folded(prediction) == folded(answer))
+
+
+def own_metric(path: Path) -> TextMetric:
+    """The function `score` of the user's file, held to its contract."""
+    try:
+        score = runpy.run_path(str(path)).get("score")
+    except Exception as error:
+        raise TaskError(f"{path}: {type(error).__name__}: {error}") from None
+    if not callable(score):
+        raise TaskError(f"{path} must define score(prediction, answer)")
+
+    def checked(prediction: str, answer: str) -> float:
+        call = f"{path}: score({prediction!r:.80}, {answer!r:.80})"
+        try:
+            value = score(prediction, answer)
+        except Exception as error:
+            raise TaskError(f"{call} raised {type(error).__name__}: {error}") from None
+        if not isinstance(value, numbers.Real | np.bool_) or not 0 <= float(value) <= 1:
+            raise TaskError(f"{call} returned {value!r:.80}, not a number from 0 to 1")
+        return float(value)
+
+    return checked

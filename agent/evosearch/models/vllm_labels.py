@@ -1,0 +1,89 @@
+"""Label scores from vLLM, which returns the log-probabilities of any tokens that we name."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from itertools import product
+from typing import Any, Self
+
+from evosearch.models.base import Answer, LabelScores, Prompt, token_bound
+from evosearch.models.http import Rejected, usage_of
+from evosearch.models.labels import LabelTree, probes
+
+Post = Callable[[str, dict[str, Any]], Awaitable[dict[str, Any]]]
+Tokenize = Callable[[Prompt], Awaitable[list[int]]]
+
+MOST_TOKENS = 128  # vLLM's limit on logprob_token_ids
+MOST_PROMPTS = 1024  # and on one request
+
+
+class VllmLabels:
+    method = "label log-probabilities"
+
+    def __init__(self, post: Post, tokenize: Tokenize, tree: LabelTree) -> None:
+        self._post = post
+        self._tokenize = tokenize
+        self._tree = tree
+        groups = (tree.tokens[n : n + MOST_TOKENS] for n in range(0, len(tree.tokens), MOST_TOKENS))
+        # One request for each group of tokens, about the forks at which any of them can follow.
+        self._requests = [
+            (tokens, [path for path, nexts in tree.forks.items() if set(nexts) & set(tokens)])
+            for tokens in groups
+        ]
+        self.batch = max(1, min(64, MOST_PROMPTS // len(tree.forks)))
+
+    @classmethod
+    async def tried(
+        cls, post: Post, tokenize: Tokenize, prompt: Prompt, labels: Sequence[str]
+    ) -> Self:
+        """Raises Rejected on an older server, which ignores the fields."""
+        tree = LabelTree(*await asyncio.gather(*map(tokenize, probes(prompt, labels))))
+        reader = cls(post, tokenize, tree)
+        await reader._log_probs([tree.tokens[:1]], tree.tokens[:MOST_TOKENS])
+        return reader
+
+    async def read(self, prompts: Sequence[Prompt]) -> LabelScores:
+        forks = self._tree.forks
+        starts: Sequence[Any] = prompts
+        if any(forks) or not isinstance(prompts[0], str):
+            starts = await asyncio.gather(*map(self._tokenize, prompts))
+        found: defaultdict[tuple[int, tuple[int, ...]], dict[int, float]] = defaultdict(dict)
+        read = written = 0
+        for tokens, paths in self._requests:
+            places = list(product(range(len(prompts)), paths))
+            asked = [
+                [*starts[item], *path] if any(forks) else starts[item] for item, path in places
+            ]
+            usage, rows = await self._log_probs(asked, tokens)
+            read, written = read + usage.prompt_tokens, written + usage.completion_tokens
+            for place, row in zip(places, rows, strict=True):
+                found[place] |= row
+        logits = [
+            [[found[item, path][token] for token in nexts] for item in range(len(prompts))]
+            for path, nexts in forks.items()
+        ]
+        return LabelScores(read, written, self._tree.log_probs(logits))
+
+    def bound(self, prompts: Sequence[Prompt]) -> Answer:
+        each = sum(len(paths) for _, paths in self._requests)
+        return Answer(each * sum(map(token_bound, prompts)), each * len(prompts))
+
+    async def _log_probs(
+        self, prompts: Sequence[str | list[int]], tokens: list[int]
+    ) -> tuple[Answer, list[dict[int, float]]]:
+        body = {
+            "prompt": prompts,
+            "max_tokens": 1,
+            "temperature": 0,
+            "logprobs": 1,
+            "logprob_token_ids": tokens,
+            "return_tokens_as_token_ids": True,
+        }
+        reply = await self._post("/completions", body)
+        try:
+            choices = sorted(reply["choices"], key=lambda choice: choice["index"])
+            tops = [choice["logprobs"]["top_logprobs"][0] for choice in choices]
+            rows = [{token: top[f"token_id:{token}"] for token in tokens} for top in tops]
+        except (LookupError, TypeError):
+            raise Rejected("the server ignored logprob_token_ids", 200, "") from None
+        return usage_of(reply, Answer(0, len(prompts))), rows

@@ -1,0 +1,89 @@
+"""The winner beside its rivals on the test split, item by item."""
+
+import math
+from collections.abc import Mapping
+from statistics import NormalDist
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+ERROR_RATE = 0.05
+PROMPTS = {"start": "zero-shot", "random": "random", "cheap": "cheap", "best": "winner"}
+
+
+class Row(BaseModel):
+    prompt: str
+    calibrated: bool
+    test_score: float
+    interval: tuple[float, float]
+    metrics: dict[str, float]
+    # The winner's lead over this row; null in the winner's own.
+    gain: float | None = None
+    gain_interval: tuple[float, float] | None = None
+    winner_is: Literal["better", "worse", "within noise"] | None = None
+
+
+class Comparison(BaseModel):
+    metric: str
+    items: int
+    scoring: str
+    rows: list[Row]
+
+
+def comparison_of(standings: Mapping[str, Mapping[str, Any]]) -> Comparison | None:
+    readings = [
+        (role, reading)
+        for role in PROMPTS
+        for reading in standings.get(role, {}).get("findings", {}).get("readings", ())
+    ]
+    winner = next((r for role, r in readings if role == "best" and r["own"]), None)
+    if winner is None:
+        return None
+    rows = []
+    for role, reading in sorted(readings, key=lambda pair: not pair[1]["own"]):
+        credits = np.array(reading["credits"])
+        score = next(iter(reading["metrics"].values()))
+        row = Row(
+            prompt=PROMPTS[role],
+            calibrated=reading["calibrated"],
+            test_score=score,
+            interval=wilson(score, credits),
+            metrics=reading["metrics"],
+        )
+        if reading is not winner:
+            gain, margin = paired(winner["credits"] - credits, claims=len(readings) - 1)
+            row.gain, row.gain_interval = gain, (gain - margin, gain + margin)
+            row.winner_is = (
+                "within noise" if abs(gain) <= margin else "better" if gain > 0 else "worse"
+            )
+        rows.append(row)
+    return Comparison(
+        metric=next(iter(winner["metrics"])),
+        items=len(winner["credits"]),
+        scoring=standings["best"]["findings"]["scoring"],
+        rows=rows,
+    )
+
+
+def wilson(score: float, credits: NDArray[np.float64]) -> tuple[float, float]:
+    """Wilson's interval, for as many coin flips as would have the credits' standard error."""
+    spread, flips = float(credits.var()), float(len(credits))
+    if spread > 1e-12 and 0 < score < 1:
+        flips *= score * (1 - score) / spread
+    pull = _z(ERROR_RATE) ** 2 / flips
+    half = math.sqrt(pull * score * (1 - score) + pull**2 / 4)
+    return max((score + pull / 2 - half) / (1 + pull), 0), min(
+        (score + pull / 2 + half) / (1 + pull), 1
+    )
+
+
+def paired(differences: NDArray[np.float64], claims: int) -> tuple[float, float]:
+    """The mean, and the most that chance explains in so many claims (McNemar, Bonferroni)."""
+    error = float(np.linalg.norm(differences)) / len(differences)
+    return float(differences.mean()), _z(ERROR_RATE / claims) * error
+
+
+def _z(error_rate: float) -> float:
+    return NormalDist().inv_cdf(1 - error_rate / 2)
