@@ -127,6 +127,27 @@ def test_own_splits_are_used_whole_and_their_texts_nowhere_else(tmp_path):
         splits(tmp_path / "train.csv", validation=tmp_path / "dev.csv", test=tmp_path / "dev.csv")
 
 
+def test_an_own_split_with_other_codes_for_the_labels_is_refused(tmp_path):
+    TABLE[:100].to_csv(tmp_path / "train.csv", index=False)
+    TABLE[100:].assign(label=3).to_csv(tmp_path / "test.csv", index=False)
+    with pytest.raises(TaskError, match="mostly has labels that"):
+        splits(tmp_path / "train.csv", test=tmp_path / "test.csv")
+
+
+def test_a_long_tail_of_labels_has_its_share_of_the_test(tmp_path):
+    labels = ["a", "b"] * 7500 + [f"tail {n % 900}" for n in range(5000)]
+    pd.DataFrame({"text": range(20_000), "label": labels}).to_csv(tmp_path / "a.csv", index=False)
+    assert 80 < sum("tail" in label for _, label in splits(tmp_path / "a.csv").test) < 120
+
+
+@pytest.mark.parametrize("quotes", [1, 2])
+def test_a_tsv_that_quotes_nothing_keeps_its_rows(tmp_path, quotes):
+    rows = [('"' * (n in (7, 30)[:quotes]) + f"Row {n}", "ab"[n % 2]) for n in range(60)]
+    (tmp_path / "a.tsv").write_text("".join(f"{t}\t{x}\n" for t, x in [("text", "label"), *rows]))
+    read = splits(tmp_path / "a.tsv", search=16, validation=16, test=16)
+    assert {*read.candidates, *read.search, *read.validation, *read.test} == set(rows)
+
+
 def test_texts_that_differ_in_where_they_have_spaces_are_not_repeats(tmp_path):
     rows = [(f"{a} {b}", "ab"[a % 2]) for a in (1, 11, 12, 2) for b in range(1, 23)]
     pd.DataFrame(rows, columns=["text", "label"]).to_csv(tmp_path / "a.csv", index=False)

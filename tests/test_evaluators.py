@@ -120,9 +120,11 @@ def test_answers_and_future_inputs_never_enter_the_candidates_process(task):
 
 @pytest.mark.parametrize("name", ["bin_packing", "symbolic_regression", "tsp"])
 def test_bundled_starts_have_a_held_out_score(name):
-    [evaluation] = evaluate(bundled("tasks") / name / "task.yaml", test=True)
-    assert evaluation.error is None
-    assert len(set(evaluation.behaviour)) > 5
+    folder = bundled("tasks") / name
+    [test] = evaluate(folder / "task.yaml", test=True)
+    [training] = evaluate(folder / "task.yaml", (folder / "start.py").read_text())
+    assert test.utility != training.utility
+    assert test.utility == pytest.approx(training.utility, rel=0.25)
 
 
 def test_known_good_programs_beat_the_bundled_starts():

@@ -250,6 +250,7 @@ def test_a_prompt_past_the_context_is_refused_before_any_query(serve, exemplar_t
     done = evo("search", exemplar_task(server, **settings))
     assert (done.returncode, "Lower `shots`" in done.stderr) == (2, True)
     assert len(server.requests) <= 3
+    assert not list(Path().glob("runs/*"))
     assert (
         evosearch.search(
             exemplar_task(serve(within(60, how)), **settings), force=True

@@ -9,7 +9,7 @@ import evosearch
 from evosearch.models.base import Message
 from evosearch.models.server import Server
 from evosearch.task import ModelSettings
-from scripted import Raw, completion, error, plateau, prompt_of, with_log_probs
+from scripted import Raw, classifier, completion, error, plateau, prompt_of, with_log_probs
 
 
 def as_vllm(server, label_logits=True):
@@ -65,6 +65,29 @@ def test_vllm_scores_more_label_tokens_than_one_request_takes(serve):
     assert method == "label log-probabilities"
     assert sum(map(math.exp, log_probs)) == pytest.approx(1, abs=1e-4)
     assert log_probs[0] - log_probs[299] == pytest.approx(29.9, abs=1e-4)
+
+
+def test_llama_cpp_scores_labels_from_the_tokens_that_it_lists(serve):
+    tops = [
+        {"id": ord(token), "logprob": value} for token, value in [("a", -1), ("b", -2), ("x", -9)]
+    ]
+    choice = {"logprobs": {"content": [{"top_logprobs": tops}]}}
+    server = serve(None)
+    server.routes |= {
+        "/v1/models": lambda body: Raw(200, {"data": [{"id": "m.gguf", "owned_by": "llamacpp"}]}),
+        "/tokenize": lambda body: Raw(200, {"tokens": list(map(ord, body["content"]))}),
+        "/v1/completions": lambda body: Raw(200, {"choices": [choice]}),
+    }
+    method, (a, b, unlisted) = score(server, ["a", "b", "c"])
+    assert method == "label log-probabilities"
+    assert (a - b, a - unlisted) == pytest.approx((1, 8), abs=1e-4)
+
+
+def test_vllm_behind_a_proxy_that_hides_its_tokenizer(serve, exemplar_task):
+    server = as_vllm(serve(classifier))
+    del server.routes["/tokenize"]
+    result = evosearch.search(exemplar_task(server, budget={"queries": 2}))
+    assert result.comparison.scoring == "generated labels"
 
 
 LABELS = ["card", "card arrival", "cash", "体育", "c++"]

@@ -69,6 +69,14 @@ def test_a_capped_exemplar_run_keeps_enough_for_its_final_scores(serve, exemplar
     assert None not in (result.best.test_score, result.start.test_score)
 
 
+def test_a_resume_sets_aside_no_more_than_the_run_did(serve, exemplar_task):
+    task = exemplar_task(serve(classifier), arms="model-free", budget={"queries": 2})
+    spent = evosearch.search(task, "run", force=True).spent
+    cap = spent.prompt_tokens + spent.completion_tokens + 20_000
+    resumed = evosearch.resume("run", overrides=["budget.queries=6", f"budget.tokens={cap}"])
+    assert (resumed.spent.queries, resumed.reason) == (6, None)
+
+
 def test_a_request_whose_reply_was_lost_counts_against_the_cap(serve, program_task):
     billed = []
     script = greedy_for_tokens(climbing, billed)

@@ -67,7 +67,7 @@ class Engine:
     async def run(self, opening: dict[str, Any]) -> tuple[Outcome, str | None]:
         """Go on from wherever the journal ends. Returns the outcome and any limit that was hit.
 
-        Nothing is written until every check has passed.
+        Only requests are written until every check has passed.
         """
         force, screen_only, task = opening["force"], opening["screen_only"], self._task
         async with AsyncExitStack() as resources:
@@ -135,7 +135,9 @@ class Engine:
         try:
             while not running.done():
                 if (left := self._budget.left.seconds - self._history.seconds) <= 0:
-                    return Exhausted("seconds", "used up")
+                    aside = self._budget.set_aside().seconds
+                    kept = f", once {aside:.0f} are set aside for the final scores"
+                    return Exhausted("seconds", "used up" + kept * (aside >= 1))
                 await asyncio.wait([running], timeout=min(left, 1))  # the estimate in it moves
             await running
         except Exhausted as limit:

@@ -211,6 +211,7 @@ class DataSettings(Settings):
     label: str = "label"
     columns: Names = []
     label_names: dict[str, Annotated[str, Field(min_length=1)]] = {}
+    config: str | None = None
     split: str = "train"
     search: int = Field(default=128, ge=8, le=MAX_ITEMS)
     validation: Items = 200
@@ -221,7 +222,9 @@ class DataSettings(Settings):
         return [*self.input, self.label]
 
     @model_validator(mode="after")
-    def _columns_agree(self) -> Self:
+    def _coherent(self) -> Self:
+        if self.config and Path(self.path).is_file():
+            raise ValueError("config picks a part of a hub data set, and a file has none")
         if self.label.casefold() in map(str.casefold, self.input):
             raise ValueError(
                 f"the label's column, {self.label}, would give itself away as an input"

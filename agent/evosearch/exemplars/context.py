@@ -10,14 +10,14 @@ from evosearch.models.meter import Meter
 
 async def require_room(prompt: FewShot, splits: Splits, shots: int, meter: Meter) -> None:
     lengths = [len(f"{text}{label}".encode()) for text, label in splits.candidates]
-    longest = sorted(range(len(lengths)), key=lengths.__getitem__)
+    ranked = sorted(range(len(lengths)), key=lengths.__getitem__)
     items = splits.search + splits.validation + splits.test
     texts = sorted((item.text for item in items), key=lambda text: len(text.encode()))
-    worst = prompt.render(longest[-shots:], texts[-1])
+    short = prompt.render(ranked[: min(shots - 1, 1)], texts[0])
+    worst, longer = (prompt.render(ranked[-count:], texts[-1]) for count in (shots, shots + 1))
     try:
         if not await meter.model.fits(worst):
-            longer = prompt.render(longest[-shots - 1 :], texts[-1])
-            await _probe(meter, prompt.render(longest[: shots > 1], texts[0]), worst, longer)
+            await _probe(meter, short, worst, longer)
     except Overflow as error:
         raise TaskError(
             f"with the {shots} longest candidates and the longest item, {error}. "

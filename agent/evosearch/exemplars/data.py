@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 MAX_LABELS = 1000
 LEAST_ITEMS = 8  # in each split
+RARE = 0.02  # a label's share of the rows
 SOURCE = "path"
 
 
@@ -35,7 +36,7 @@ class Splits:
 
 
 def load_splits(task: ExemplarTask, drawn: Sequence[Sequence[str]] = ()) -> Splits:
-    """`drawn` holds the candidates of a run that has begun, which keeps them."""
+    """`drawn` holds the candidates of a run stored before rare labels were looked after."""
     rows = _distinct_rows(task)
     labels = [] if task.free_form else sorted(rows["label"].unique())
     if not task.free_form and not 2 <= len(labels) <= MAX_LABELS:
@@ -47,16 +48,19 @@ def load_splits(task: ExemplarTask, drawn: Sequence[Sequence[str]] = ()) -> Spli
     strata = pd.Series(0, rows.index) if task.free_form else rows["label"].cat.codes
     supply = strata[rows["part"] == SOURCE]
     sizes = _sizes(task, len(supply))
-    supply = supply.sample(frac=1, random_state=np.random.default_rng(task.seed))
+    rng = np.random.default_rng(task.seed)
+    supply = supply.sample(frac=1, random_state=rng)
     candidates = _found(drawn, rows) if drawn else _candidates(supply, task.candidates)
     parts = {"candidates": candidates}
-    items = _interleaved(supply.drop(candidates, errors="ignore"), evenly=False)
+    items = _in_proportion(supply.drop(candidates, errors="ignore"), rng, 0 if drawn else RARE)
     for name in ("search", "validation", "test"):
         if name in sizes:
             parts[name] = _first(items, sizes[name], every_label=task.metric == "macro_f1")
             items = items.drop(parts[name])
         else:
-            parts[name] = _own(strata[rows["part"] == name], name, task)
+            own = strata[rows["part"] == name]
+            _check_own(own, supply, f"data.{name}: {getattr(task.data, name)}")
+            parts[name] = own.index
     return Splits(labels, **{name: _examples(rows.iloc[part]) for name, part in parts.items()})
 
 
@@ -100,7 +104,8 @@ def _candidates(supply: "pd.Series[int]", count: int) -> pd.Index:
     """The labels evenly, except that a rare one keeps most of its rows to be scored on."""
     by_label = supply.groupby(supply)
     allowed = by_label.transform("size") * max(count / len(supply), 0.25)
-    return _interleaved(supply[by_label.cumcount() < allowed], evenly=True).index[:count]
+    turns = by_label.cumcount()
+    return turns[turns < allowed].sort_values(kind="stable").index[:count]
 
 
 def _found(drawn: Sequence[Sequence[str]], rows: pd.DataFrame) -> pd.Index:
@@ -117,20 +122,24 @@ def _first(items: "pd.Series[int]", count: int, every_label: bool) -> pd.Index:
     return top.difference(owed, sort=False)[: count - len(owed)].append(owed)
 
 
-def _own(strata: "pd.Series[int]", name: str, task: ExemplarTask) -> pd.Index:
-    if not 1 <= len(strata) <= MAX_ITEMS:
+def _check_own(own: "pd.Series[int]", supply: "pd.Series[int]", name: str) -> None:
+    if not 1 <= len(own) <= MAX_ITEMS:
         raise TaskError(
-            f"data.{name}: {getattr(task.data, name)} has {len(strata)} rows that no other split "
-            f"has; a split needs 1 to {MAX_ITEMS:,}"
+            f"{name} has {len(own)} rows that no other split has; a split needs 1 to {MAX_ITEMS:,}"
         )
-    return _interleaved(strata, evenly=False).index
+    if own.isin(supply.unique()).mean() < 0.5:
+        raise TaskError(f"{name} mostly has labels that data.path lacks: see data.label_names")
 
 
-def _interleaved(strata: "pd.Series[int]", evenly: bool) -> "pd.Series[int]":
-    """Ordered so that any stretch has the labels evenly, or else in the table's proportions."""
-    by_label = strata.groupby(strata)
-    turn = (by_label.cumcount() + 0.5) / (1 if evenly else by_label.transform("size"))
-    return strata.iloc[np.argsort(turn.to_numpy(), kind="stable")]
+def _in_proportion(
+    strata: "pd.Series[int]", rng: np.random.Generator, rare: float
+) -> "pd.Series[int]":
+    """Ordered so that any stretch has the labels in the table's proportions."""
+    sizes = np.bincount(strata)
+    # A label too rare for every stretch starts at a random point, or the first would have none.
+    starts = np.where(sizes < rare * len(strata), rng.random(len(sizes)), 0.5)
+    turns = (strata.groupby(strata).cumcount().to_numpy() + starts[strata]) / sizes[strata]
+    return strata.iloc[np.argsort(turns, kind="stable")]
 
 
 def _examples(rows: pd.DataFrame) -> list[Example]:

@@ -24,6 +24,8 @@ class Examiner:
         self._meter = meter
         self._paces: defaultdict[str, _Pace] = defaultdict(_Pace)
         self._tokens: Counter[str] = Counter()
+        for answer in meter.readings:
+            self._tally(answer)
 
     async def responses(
         self, exemplars: ExemplarSet, items: Sequence[Example], purpose: str
@@ -61,15 +63,16 @@ class Examiner:
         return [prompts[at : at + size] for at in range(0, len(prompts), size)]
 
     async def _call(self, purpose: str, prompts: list[Prompt]) -> list[Response]:
-        if answer := self._meter.recall(purpose, prompts):
-            return _responses(answer)
-        bound = self.reader.bound(prompts)
-        self._paces[purpose].begin()
-        answer = await self._meter.read(purpose, self.reader, prompts)
-        self._paces[purpose].end(len(prompts))
-        self._tokens["bounded"] += bound.prompt_tokens + bound.completion_tokens
-        self._tokens["billed"] += answer["prompt_tokens"] + answer["completion_tokens"]
+        if (answer := self._meter.recall(purpose, prompts)) is None:
+            self._paces[purpose].begin()
+            answer = await self._meter.read(purpose, self.reader, prompts)
+            self._paces[purpose].end(len(prompts))
+            self._tally(answer)
         return _responses(answer)
+
+    def _tally(self, answer: dict[str, Any]) -> None:
+        self._tokens["bounded"] += answer["bound"]
+        self._tokens["billed"] += answer["prompt_tokens"] + answer["completion_tokens"]
 
 
 class _Pace:

@@ -8,7 +8,7 @@ from evosearch.exemplars.data import Splits
 from evosearch.exemplars.prompt import PLACEHOLDER, ExemplarSet, FewShot
 from evosearch.models.base import Prompt, messages_of
 
-_SLOT = "\ufdd0"  # a noncharacter, which no exemplar has, as one may have the placeholder
+_SLOT = "40719265830471926583"  # an exemplar may hold the placeholder, and no filter escapes this
 
 
 def exported(

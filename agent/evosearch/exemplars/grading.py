@@ -70,7 +70,7 @@ class LabelGrader:
             logits[_graded(logits)] += offsets
         predicted = np.where(np.ptp(logits, axis=1) > 0, logits.argmax(axis=1), UNANSWERED)
         credits = {name: metric(predicted, truth) for name, metric in self._metrics.items()}
-        return Grades(logits, truth, credits["accuracy"], credits)
+        return Grades(logits, truth, credits["accuracy"][0], credits)
 
     def offsets(self, responses: Sequence[Response], items: Sequence[Example]) -> Floats | None:
         """Minus the mean log-probabilities. Each label's items weigh the same in all, or a common
@@ -92,7 +92,7 @@ class TextGrader:
         answers = [example.label for example in splits.candidates + splits.search]
         self._metric(answers[0], answers[0])  # a broken one fails before any request
         self._one_line = not any("\n" in answer for answer in answers)
-        self._separator = separator if separator.strip() else separator and "\n\n"
+        self._separator = "\n\n" if separator.isspace() else separator
         self._room = task.model.max_tokens or 32 + max(len(answer.encode()) for answer in answers)
 
     async def reader(self, model: Model, prompt: Prompt) -> Reader:
@@ -110,7 +110,7 @@ class TextGrader:
             [self._metric(self._answer_in(reply), item.label) for reply, item in pairs]
         )
         logits = np.column_stack([marks, 1 - marks])
-        return Grades(logits, self.truth(items), marks, {self._name: marks})
+        return Grades(logits, self.truth(items), marks, {self._name: marks[None]})
 
     def offsets(self, responses: Sequence[Response], items: Sequence[Example]) -> None:
         """There are no labels to be biased towards."""

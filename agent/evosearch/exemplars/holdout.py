@@ -8,6 +8,7 @@ from evosearch.exemplars.examiner import Examiner
 from evosearch.exemplars.grading import Grader
 from evosearch.exemplars.metrics import Floats
 from evosearch.exemplars.prompt import ExemplarSet
+from evosearch.exemplars.racing import balanced
 from evosearch.search.budget import NOTHING, Cost
 from evosearch.task import ExemplarTask
 
@@ -22,9 +23,11 @@ class Holdout:
         self._splits = splits
         self._examiner = examiner
         self._grader = grader
+        # So that calibration sees the rare labels too.
+        self._validation = [splits.validation[n] for n in balanced(grader.truth(splits.validation))]
 
     async def validate(self, exemplars: ExemplarSet) -> float:
-        items = self._splits.validation
+        items = self._validation
         responses = [
             response
             for part in (items[:CALIBRATION_ITEMS], items[CALIBRATION_ITEMS:])
@@ -71,6 +74,6 @@ class Holdout:
         return [self._examiner.bound(shown, sample) for shown in (range(self._task.shots), ())]
 
     async def _offsets(self, exemplars: ExemplarSet) -> Floats | None:
-        items = self._splits.validation[:CALIBRATION_ITEMS]
+        items = self._validation[:CALIBRATION_ITEMS]
         responses = await self._examiner.responses(exemplars, items, "validation")
         return self._grader.offsets(responses, items)

@@ -1,5 +1,5 @@
-"""Metrics, each as one credit for every item. The mean credit is the metric, and the credits'
-spread is its sampling error, which is all that an interval or a paired test needs.
+"""Metrics, as credits: [view][item]. Each view's mean is the metric, and its spread is the
+sampling error, which is all that an interval or a paired test needs.
 """
 
 import numbers
@@ -21,19 +21,24 @@ UNANSWERED = -1
 
 
 def accuracy(predicted: Ints, truth: Ints) -> Floats:
-    return np.equal(predicted, truth).astype(float)
+    return np.array([predicted == truth], float)
 
 
 def macro_f1(predicted: Ints, truth: Ints) -> Floats:
-    """Over the labels that are true or predicted. A credit adds the item's influence on it."""
+    """Over the labels that are true or predicted.
+
+    One view is each item's influence (the delta method). That is blind to a label so rare that its
+    F1 is 0 or 1, so the other hands each label's F1 to the items that earned it.
+    """
     size = max(predicted.max(), truth.max()) + 2  # the last place takes UNANSWERED
-    right = predicted == truth
     answered = predicted[predicted != UNANSWERED]
     uses = np.bincount(answered, minlength=size) + np.bincount(truth, minlength=size)
     per_use = np.divide(1, uses, out=np.zeros(size), where=uses > 0)
-    f1 = 2 * np.bincount(truth[right], minlength=size) * per_use
-    influence = (2 * right - f1[truth]) * per_use[truth] - f1[predicted] * per_use[predicted]
-    return np.asarray((f1.sum() + len(truth) * influence) / np.count_nonzero(uses), float)
+    earned = 2 * (predicted == truth) * per_use[truth]
+    f1 = np.bincount(truth, earned, size)
+    influence = earned - (f1 * per_use)[truth] - (f1 * per_use)[predicted]
+    views = [f1.sum() + len(truth) * influence, len(truth) * earned]
+    return np.asarray(np.divide(views, np.count_nonzero(uses)))
 
 
 LABEL_METRICS = {"accuracy": accuracy, "macro_f1": macro_f1}

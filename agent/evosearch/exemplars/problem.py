@@ -5,11 +5,9 @@ import hashlib
 import json
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from statistics import fmean
 from typing import Any
-
-import numpy as np
 
 from evosearch.errors import TaskError
 from evosearch.exemplars.baselines import ExemplarBaselines
@@ -49,17 +47,18 @@ class ExemplarProblem:
         self.start: ExemplarSet = []  # the zero-shot prompt
         self._task = task
         self._past = list(past)
-        self._splits = splits = load_splits(task, registered.get("candidates", ()))
+        # Runs stored before races were balanced keep their own splits and order.
+        unbalanced = bool(registered) and "racing" not in registered
+        self._splits = splits = load_splits(task, registered["candidates"] if unbalanced else ())
         self._prompt = FewShot(task, splits)
         self._grader: Grader = (
             TextGrader(task, splits, self._prompt.separator())
             if task.free_form
             else LabelGrader(splits.labels, task.metric)
         )
-        # A stored run that names no order raced on the split as it stands.
         order = balanced(self._grader.truth(splits.search))
-        order = order if not registered or "racing" in registered else np.sort(order)
-        self._items = [splits.search[index] for index in order]
+        self._items = splits.search if unbalanced else [splits.search[index] for index in order]
+        self._checking, self._checked = asyncio.Lock(), False
         self._surrogate = Surrogate(
             self._grader.truth(splits.candidates),
             self._grader.truth(self._items),
@@ -88,7 +87,7 @@ class ExemplarProblem:
     async def open(self) -> None:
         splits, task = self._splits, self._task
         if not self._past:  # a run that is only opened again sends nothing
-            await self._room
+            await self._check_context()
         sample = self._prompt.render([0], self._items[0].text)
         reader = await self._grader.reader(self._meter.model, sample)
         self._examiner = Examiner(self._prompt, self._meter, reader)
@@ -105,7 +104,7 @@ class ExemplarProblem:
         return ",".join(map(str, genome))
 
     async def evaluate(self, genome: ExemplarSet) -> Evaluation:
-        await self._room
+        await self._check_context()
         whole = len(genome) == self._task.shots
         evaluation = await (self._race.run(genome) if whole else self._race.glance(genome))
         if genome == self.start:  # by now the server has shown what it offers
@@ -113,6 +112,7 @@ class ExemplarProblem:
         return evaluation
 
     async def validate(self, candidate: Candidate) -> float:
+        await self._check_context()
         return await self._holdout.validate(candidate.genome)
 
     async def test(self, candidate: Candidate) -> Test:
@@ -150,10 +150,11 @@ class ExemplarProblem:
     def close(self) -> None:
         """Only the models hold anything."""
 
-    @cached_property
-    def _room(self) -> asyncio.Task[None]:
-        check = require_room(self._prompt, self._splits, self._task.shots, self._meter)
-        return asyncio.create_task(check)
+    async def _check_context(self) -> None:
+        async with self._checking:
+            if not self._checked:
+                await require_room(self._prompt, self._splits, self._task.shots, self._meter)
+                self._checked = True
 
     def _grade(self, responses: Sequence[Response], items: Sequence[Example]) -> Grades:
         offsets = self._grader.offsets(responses, items) if self._task.calibrate else None

@@ -57,9 +57,10 @@ def tidied(texts: "pd.Series[str]") -> "pd.Series[str]":
 
 
 def _named(labels: "pd.Series[str]", source: str, names: Mapping[str, str]) -> "pd.Series[str]":
+    known = {label.lower(): label for label in names.values()}
     # A spreadsheet may have saved the label 1 as 1.0.
-    known = {f"{name}.0": label for name, label in names.items()} | dict(names)
-    named = labels.map({label: label for label in names.values()} | known)
+    known |= {code.lower() + end: label for end in (".0", "") for code, label in names.items()}
+    named = labels.str.lower().map(known)
     if len(unknown := labels[named.isna()]):
         raise TaskError(
             f"{source}, row {unknown.index[0] + 1}: "

@@ -3,7 +3,9 @@
 import csv
 import itertools
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +37,7 @@ def read_table(data: DataSettings, setting: str) -> pd.DataFrame:
         elif setting != "path" and Path(data.path).is_file():
             raise TaskError(f"data.{setting}: {source} is neither a number of items nor a file")
         else:
-            table = _read_hub(data.path, data.split if setting == "path" else source)
+            table = _read_hub(data, data.split if setting == "path" else source)
     except UnicodeError:
         raise TaskError(f"{path} is not UTF-8 text: save it as CSV UTF-8") from None
     except (OSError, ValueError, csv.Error, CalamineError) as error:
@@ -62,7 +64,8 @@ def _read_delimited(path: Path, data: DataSettings) -> pd.DataFrame:
 
     separator = max(",\t;|", key=lambda separator: len(starts(separator)))
     skipped = min(starts(separator), default=0)
-    cells = pd.read_csv(
+    read: Callable[..., Any] = partial(
+        pd.read_csv,
         path,
         sep=separator,
         skiprows=skipped,
@@ -73,7 +76,18 @@ def _read_delimited(path: Path, data: DataSettings) -> pd.DataFrame:
         skipinitialspace=True,
         encoding="utf-8-sig",
     )
+    cells = _tabbed(read) if separator == "\t" else read()
     return _headed(cells.set_axis(cells.index + skipped), data)
+
+
+def _tabbed(read: Callable[..., pd.DataFrame]) -> pd.DataFrame:
+    """Many TSV files quote nothing, and then a text that opens a quote swallows the next rows."""
+    with suppress(pd.errors.ParserError):
+        cells = read()
+        tabbed = pd.concat([column[column.str.contains("\t")] for _, column in cells.items()])
+        if not tabbed.str.contains("\n").any():
+            return cells
+    return read(quoting=csv.QUOTE_NONE)
 
 
 def _read_workbook(path: Path, data: DataSettings) -> pd.DataFrame:
@@ -105,14 +119,14 @@ def _read_parquet(path: Path, data: DataSettings) -> pd.DataFrame:
     return pd.read_parquet(path, dtype_backend="numpy_nullable").reset_index(drop=True)
 
 
-def _read_hub(name: str, split: str) -> pd.DataFrame:
+def _read_hub(data: DataSettings, split: str) -> pd.DataFrame:
     import datasets
 
     try:
-        dataset = datasets.load_dataset(name, split=split)
+        dataset = datasets.load_dataset(data.path, data.config, split=split)
     except Exception as error:  # the hub's client raises many kinds
         raise TaskError(
-            f"cannot load the data set {name}: {_first_line(error)} "
+            f"cannot load the data set {data.path}: {_first_line(error)} "
             "(a local file works too: --set data.path=FILE)"
         ) from None
     table: pd.DataFrame = dataset.to_pandas()

@@ -81,7 +81,7 @@ class GeneratedLabels:
         ]
         first = tokens[begins.index(True)]
         tops = [(top["token"].strip().casefold(), top["logprob"]) for top in first["top_logprobs"]]
-        least = max(min(value for _, value in tops), NOT_CHOSEN)
+        least = max(min(value for _, value in tops), NOT_CHOSEN + 1)  # which means none
         rivals = [(start, value) for start, value in tops if not chosen.startswith(start)]
         row = np.array(
             [

@@ -82,13 +82,14 @@ class Meter:
     async def read(self, purpose: str, reader: Reader, prompts: Sequence[Prompt]) -> dict[str, Any]:
         """The fields of the reader's answer."""
         key, bound = _key(purpose, prompts), reader.bound(prompts)
+        notes = {"purpose": purpose, "bound": bound.prompt_tokens + bound.completion_tokens}
         return await self._call(
-            key,
-            lambda _: reader.read(prompts),
-            bound,
-            bound.completion_tokens,
-            {"purpose": purpose},
+            key, lambda _: reader.read(prompts), bound, bound.completion_tokens, notes
         )
+
+    @property
+    def readings(self) -> list[dict[str, Any]]:
+        return [answer for answer in self._ledger.answers.values() if "bound" in answer]
 
     def recall(self, purpose: str, prompts: Sequence[Prompt]) -> dict[str, Any] | None:
         return self._ledger.answers.get(_key(purpose, prompts))

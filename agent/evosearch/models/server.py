@@ -1,4 +1,4 @@
-"""A model behind any OpenAI-compatible server, using vLLM's extensions where they are offered."""
+"""A model behind any OpenAI-compatible server, using vLLM's and llama.cpp's extensions."""
 
 import logging
 import re
@@ -22,7 +22,7 @@ from evosearch.models.base import (
 )
 from evosearch.models.generated_labels import GeneratedLabels
 from evosearch.models.http import Endpoint, Rejected, usage_of
-from evosearch.models.vllm_labels import VllmLabels
+from evosearch.models.token_labels import LlamaCppLabels, VllmLabels
 from evosearch.task import ModelSettings
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ class Server:
         self._settings = settings
         self._concurrency = concurrency
         self._endpoint = Endpoint(settings)
-        self._vllm = False
+        self._vllm = self._llama_cpp = self._tokenizes = False
         self._rejected: set[str] = set()
         self._longest_reply = sys.maxsize
 
@@ -54,11 +54,12 @@ class Server:
             if error.status is None:
                 raise RunError(f"{error}. Is the server running at model.base_url?") from None
             listed = []  # it is there, and requests will wait for it
-        models = (model for model in listed if isinstance(model, dict))
+        models = [model for model in listed if isinstance(model, dict)]
         names = [model.get("id") for model in models if model.get("owned_by") == "vllm"]
         if names and self._settings.name not in names:
             raise TaskError(f"{self._endpoint.url} serves {names[0]}, not {self._settings.name}")
         self._vllm = self.continues = bool(names)
+        self._llama_cpp = any(model.get("owned_by") == "llamacpp" for model in models)
 
     async def generate(self, request: Request) -> Reply:
         messages = messages_of(request.prompt)
@@ -74,22 +75,24 @@ class Server:
         return self._reply(raw, request.prompt + request.begun, request.max_tokens, request.begun)
 
     async def complete(self, prompt: Prompt, max_tokens: int, stop: tuple[str, ...]) -> Reply:
-        if not self._vllm:  # a stop string could end its thinking
+        if not self._tokenizes:  # a stop string could end its thinking
             return (await self._answer(prompt, max_tokens, {}))[0]
         body = {"prompt": await self._tokenize(prompt), "max_tokens": max_tokens, "stop": stop}
         raw = await self._post("/completions", body | {"temperature": 0})
         return self._reply(raw, prompt, max_tokens)
 
     async def label_reader(self, prompt: Prompt, labels: Sequence[str]) -> Reader:
-        if self._vllm:
-            with suppress(Rejected):
+        with suppress(Rejected):
+            if self._vllm:
                 return await VllmLabels.tried(self._post, self._tokenize, prompt, labels)
+            if self._llama_cpp and isinstance(prompt, str):
+                return await LlamaCppLabels.tried(self._post, self._tokenize, prompt, labels)
         return GeneratedLabels(self._answer, labels, self._settings.max_tokens)
 
     async def fits(self, prompt: Prompt) -> bool:
         with suppress(Rejected):  # a proxy may hide /tokenize
-            return self._vllm and bool(await self._tokenize(prompt))
-        return False
+            self._tokenizes = self._vllm and bool(await self._tokenize(prompt))
+        return self._tokenizes
 
     def text_of(self, prompt: Prompt) -> str:
         if isinstance(prompt, str):
@@ -154,7 +157,9 @@ class Server:
 
     async def _tokenize(self, prompt: Prompt) -> list[int]:
         body: dict[str, Any] = {"prompt": prompt}
-        if not isinstance(prompt, str):
+        if self._llama_cpp:
+            body = {"content": prompt, "add_special": True}
+        elif not isinstance(prompt, str):
             body = {
                 "messages": messages_of(prompt),
                 "add_generation_prompt": prompt[-1].role != "assistant",

@@ -1,4 +1,7 @@
-"""The winner beside its rivals on the test split, item by item."""
+"""The winner beside its rivals on the test split, item by item.
+
+Credits are [view][item]. Each view's mean is the score, and the noisiest view sets the error.
+"""
 
 import math
 from collections.abc import Mapping
@@ -61,7 +64,7 @@ def comparison_of(standings: Mapping[str, Mapping[str, Any]]) -> Comparison | No
         rows.append(row)
     return Comparison(
         metric=next(iter(winner["metrics"])),
-        items=len(winner["credits"]),
+        items=len(winner["credits"][0]),
         scoring=standings["best"]["findings"]["scoring"],
         rows=rows,
     )
@@ -69,7 +72,7 @@ def comparison_of(standings: Mapping[str, Mapping[str, Any]]) -> Comparison | No
 
 def wilson(score: float, credits: NDArray[np.float64]) -> tuple[float, float]:
     """Wilson's interval, for as many coin flips as would have the credits' standard error."""
-    spread, flips = float(credits.var()), float(len(credits))
+    spread, flips = float(credits.var(axis=1).max()), float(credits.shape[1])
     if spread > 1e-12 and 0 < score < 1:
         flips *= score * (1 - score) / spread
     pull = _z(ERROR_RATE) ** 2 / flips
@@ -81,7 +84,7 @@ def wilson(score: float, credits: NDArray[np.float64]) -> tuple[float, float]:
 
 def paired(differences: NDArray[np.float64], claims: int) -> tuple[float, float]:
     """The mean, and the most that chance explains in so many claims (McNemar, Bonferroni)."""
-    error = float(np.linalg.norm(differences)) / len(differences)
+    error = float(np.linalg.norm(differences, axis=1).max()) / differences.shape[1]
     return float(differences.mean()), _z(ERROR_RATE / claims) * error
 
 

@@ -28,7 +28,7 @@ def fresh(task_file: Path, out: Path | None) -> Iterator[tuple[Path, History]]:
         try:
             yield folder, history
         finally:
-            if not history.ending and not history.usage:
+            if not history.ending and not (history.usage and history.registration):
                 for made in folder.glob(f"{journal.FILE}*"):
                     made.unlink()
                 shutil.rmtree(folder / "task", ignore_errors=True)
