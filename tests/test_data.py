@@ -81,7 +81,7 @@ def test_a_workbook_is_read_from_the_sheet_that_has_the_table(tmp_path, clean):
 
 
 @pytest.mark.parametrize(
-    "name", ["a.csv", "semicolons.csv", "titled.tsv", "headed.csv", "a.xlsx", "a.parquet"]
+    "name", ["a.csv", "semicolons.csv", "trailing.csv", "titled.tsv", "headed.csv", "a.xlsx", "a.parquet"]
 )
 def test_columns_without_a_header_and_labels_without_names(tmp_path, name):
     table = pd.DataFrame(
@@ -95,6 +95,7 @@ def test_columns_without_a_header_and_labels_without_names(tmp_path, name):
             "News\n\n" + table.to_csv(sep="\t", index=False, header=False)
         ),
         "semicolons.csv": lambda: table.to_csv(path, sep=";", index=False, header=False),
+        "trailing.csv": lambda: table.assign(end="").to_csv(path, index=False, header=False),
         "headed.csv": lambda: table.to_csv(path, index=False),
         "a.xlsx": lambda: table.to_excel(path, index=False, header=False),
         "a.parquet": lambda: table.astype({"class": float}).to_parquet(path),
@@ -184,6 +185,8 @@ def test_a_rare_label_is_not_used_up_as_candidates_and_a_stored_run_keeps_its_ow
         ("a.csv", "text,label\né,y\n".encode("latin-1"), "not UTF-8"),
         ("a.csv", b"text,label\nx,y\nz,y\n", "1 labels"),
         ("a.csv", b"text,label\nx,y\nz,w\n", "2 distinct rows"),
+        ("a.csv", b"text,label\na,1\nb,2\nc,3\n", "set metric: exact_match"),
+        ("a.csv", b"text,label\nx,\n", "no row with both"),
         ("a.csv", b"", "cannot read"),
         ("a.json", json.dumps(3).encode(), "cannot read"),
         ("a.jsonl", b'{"text": "x", "label": 1}\n\n{"text": oops}', "line 3, column 10"),

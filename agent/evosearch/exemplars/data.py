@@ -38,12 +38,7 @@ class Splits:
 def load_splits(task: ExemplarTask, drawn: Sequence[Sequence[str]] = ()) -> Splits:
     """`drawn` holds the candidates of a run stored before rare labels were looked after."""
     rows = _distinct_rows(task)
-    labels = [] if task.free_form else sorted(rows["label"].unique())
-    if not task.free_form and not 2 <= len(labels) <= MAX_LABELS:
-        raise TaskError(
-            f"{task.data.path} has {len(labels)} labels in {task.data.label}; a task needs 2 to "
-            f"{MAX_LABELS}. For free-form answers, set metric: exact_match"
-        )
+    labels = [] if task.free_form else _labels(rows["label"], task)
     # The texts stay behind until the few that are needed are known.
     strata = pd.Series(0, rows.index) if task.free_form else rows["label"].cat.codes
     supply = strata[rows["part"] == SOURCE]
@@ -82,6 +77,17 @@ def _distinct_rows(task: ExemplarTask) -> pd.DataFrame:
         log.info("Left out %d rows whose text repeats an earlier one.", repeats.sum())
         return rows[~repeats].reset_index(drop=True)
     return rows
+
+
+def _labels(column: "pd.Series[str]", task: ExemplarTask) -> list[str]:
+    labels = sorted(column.unique())
+    most = min(MAX_LABELS, max(len(column) // 2, 2))
+    if not 2 <= len(labels) <= most:
+        raise TaskError(
+            f"{task.data.path} has {len(labels)} labels in {task.data.label}; its {len(column)} "
+            f"rows allow 2 to {most}. For free-form answers, set metric: exact_match"
+        )
+    return labels
 
 
 def _sizes(task: ExemplarTask, rows: int) -> dict[str, int]:

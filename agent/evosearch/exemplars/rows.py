@@ -21,6 +21,8 @@ def whole_rows(table: pd.DataFrame, source: str, names: Mapping[str, str]) -> pd
     rows = pd.DataFrame({"text": text, "label": label})
     filled = rows != ""
     whole = filled.all(axis="columns")
+    if not whole.any():
+        raise TaskError(f"{source} has no row with both a text and a label")
     if len(halves := rows.index[filled.any(axis="columns") & ~whole]):
         log.warning(
             "%s: left out %d rows without a text or a label, first row %d.",

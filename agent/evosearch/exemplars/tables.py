@@ -149,7 +149,8 @@ def _starts(row: Sequence[str], data: DataSettings) -> bool:
     """Whether a row is the header or, in a table that has none, the first record."""
     if not data.columns:
         return bool(_find(data.wanted, row))
-    return len(row) == len(data.columns) and sum(map(bool, row)) > 1
+    width = len(data.columns)
+    return len(row) >= width and not any(row[width:]) and sum(map(bool, row)) > 1
 
 
 def _headed(cells: pd.DataFrame, data: DataSettings) -> pd.DataFrame:
@@ -157,9 +158,10 @@ def _headed(cells: pd.DataFrame, data: DataSettings) -> pd.DataFrame:
         return cells
     if not data.columns or _find(data.wanted, cells.iloc[0]):
         return cells.set_axis(list(cells.iloc[0]), axis="columns").iloc[1:]
-    if cells.shape[1] != len(data.columns):
-        raise ValueError(f"data.columns names {len(data.columns)} columns, not {cells.shape[1]}")
-    return cells.set_axis(data.columns, axis="columns")
+    width = len(data.columns)
+    if cells.shape[1] < width or cells.iloc[:, width:].fillna("").ne("").any(axis=None):
+        raise ValueError(f"it has {cells.shape[1]} columns, and data.columns names {width}")
+    return cells.iloc[:, :width].set_axis(data.columns, axis="columns")
 
 
 def _find(wanted: Sequence[str], header: Iterable[Any]) -> list[int] | None:
