@@ -80,7 +80,14 @@ def test_a_run_is_never_overwritten(serve, program_task):
 
 
 def test_init_copies_and_never_overwrites():
-    assert task_names() == ["ag_news", "bin_packing", "symbolic_regression", "tsp"]
+    assert task_names() == [
+        "ag_news",
+        "bin_packing",
+        "cap_set",
+        "circle_packing",
+        "symbolic_regression",
+        "tsp",
+    ]
     assert evo("init", "tsp", "mine").returncode == 0
     Path("mine/start.py").write_text("mine")
     assert evo("init", "tsp", "mine").returncode == 2

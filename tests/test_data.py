@@ -81,7 +81,8 @@ def test_a_workbook_is_read_from_the_sheet_that_has_the_table(tmp_path, clean):
 
 
 @pytest.mark.parametrize(
-    "name", ["a.csv", "semicolons.csv", "trailing.csv", "titled.tsv", "headed.csv", "a.xlsx", "a.parquet"]
+    "name",
+    ["a.csv", "semicolons.csv", "trailing.csv", "titled.tsv", "headed.csv", "a.xlsx", "a.parquet"],
 )
 def test_columns_without_a_header_and_labels_without_names(tmp_path, name):
     table = pd.DataFrame(

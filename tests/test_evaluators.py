@@ -130,6 +130,8 @@ def test_bundled_starts_have_a_held_out_score(name):
 def test_known_good_programs_beat_the_bundled_starts():
     good = {
         "bin_packing": "def priority(item, free):\n    return -free",
+        "cap_set": "def priority(vector):\n    return vector.count(0) == 3",
+        "circle_packing": "def pack():\n    return [(x / 5 + 0.1, y / 5 + 0.1, 0.0999) for x in range(5) for y in range(5)] + [(0.2, 0.2, 0.04)]",
         "tsp": "def cost(distance, to_start, to_rest, left):\n    return distance - to_rest / 2",
         "symbolic_regression": "import numpy as np\ndef terms(x, y, z):\n    return [x, y, x * y]",
     }

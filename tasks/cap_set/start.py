@@ -1,0 +1,7 @@
+import math
+
+
+# EVOLVE-BLOCK-START
+def priority(vector):
+    return 0
+# EVOLVE-BLOCK-END
