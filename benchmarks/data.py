@@ -23,13 +23,15 @@ def main(data: str) -> None:
         table.to_csv(csv := Path(folder, "rows.csv"), index=False)
         table.to_parquet(parquet := Path(folder, "rows.parquet"))
         for path, read in {csv: pd.read_csv, parquet: pd.read_parquet}.items():
-            task = ExemplarTask(kind="exemplars", goal="g", model={"name": "m"}, data={"path": str(path)})
+            task = ExemplarTask(
+                kind="exemplars", goal="g", model={"name": "m"}, data={"path": str(path)}
+            )
             began = time.perf_counter()
             read(path)
             between = time.perf_counter()
             load_splits(task)
             reading, ours = between - began, time.perf_counter() - between
-            print(f"{path.suffix}: evo {ours:.1f} s, pandas alone {reading:.1f} s ({ours / reading:.1f}x)")
+            print(f"{path.suffix}: {ours:.1f} s, against {reading:.1f} s ({ours / reading:.1f}x)")
 
 
 if __name__ == "__main__":
