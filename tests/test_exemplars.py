@@ -147,7 +147,7 @@ def test_with_random_labels_no_gain_is_claimed(serve, exemplar_task, seed):
     server = serve(lambda body: Random(prompt_of(body)).choice(["yes", "no"]))
     task = exemplar_task(server, data=LARGER, arms="model-free", seed=seed, budget={"queries": 20})
     result = evosearch.search(task, force=True)
-    assert "better" not in [row.winner_is for row in result.comparison.rows]
+    assert [row.winner_is for row in result.comparison.rows] == [*["within noise"] * 3, None]
     assert "No gain is shown" in summary(result)
 
 

@@ -55,7 +55,7 @@ def comparison_of(standings: Mapping[str, Mapping[str, Any]]) -> Comparison | No
             interval=wilson(score, credits),
             metrics=reading["metrics"],
         )
-        if reading is not winner:
+        if not (role == "best" and reading["own"]):
             gain, margin = paired(winner["credits"] - credits, claims=len(readings) - 1)
             row.gain, row.gain_interval = gain, (gain - margin, gain + margin)
             row.winner_is = (
