@@ -4,7 +4,6 @@ Usage: python benchmarks/embedded.py LABELLED.csv [MODEL [VLLM_URL]]
 """
 
 import asyncio
-import csv
 import functools
 import sys
 import time
@@ -12,9 +11,9 @@ import warnings
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
-from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import torch
 import transformers
 from random_search import Vllm
@@ -73,7 +72,7 @@ def report(what: str, rates: dict[str, float]) -> None:
 
 
 async def main(data: str, name: str = "HuggingFaceTB/SmolLM2-135M-Instruct", url: str = "") -> None:
-    rows = list(csv.DictReader(Path(data).read_text("utf-8").splitlines()))
+    rows = pd.read_csv(data).to_dict("records")
     labels = sorted({row["label"] for row in rows})
     ours = Embedded(ModelSettings(name=name, temperature=0))
     reader = await ours.label_reader("Label:", labels)

@@ -31,7 +31,7 @@ from evosearch.models.scoring import score_labels
 from evosearch.task import ModelSettings
 
 # The only thread that computes. Each one that does gets its own OpenMP team, and once the teams
-# outnumber the cores they sleep between operations, which is a third slower.
+# outnumber the cores they sleep between operations, and are slow to wake.
 _THREAD: Executor = ThreadPoolExecutor(1, "model")
 
 

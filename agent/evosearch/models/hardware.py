@@ -17,7 +17,7 @@ def fastest_dtype(device: str) -> str:
 
 
 def keep_freed_memory() -> None:
-    """Have glibc reuse a layer's tensors rather than map each anew, which is a third faster.
+    """Have glibc reuse a layer's tensors rather than fault their pages in anew each time.
 
     It keeps blocks up to the size of the largest that was freed, if that is under 32 MiB.
     """
