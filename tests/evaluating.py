@@ -23,7 +23,8 @@ def evaluate(task_file, *programs, overrides=(), test=False):
         try:
             await problem.open()
             if test:
-                return [await problem.test(Candidate(START, problem.start, None))]
+                tested = await problem.test(Candidate(START, problem.start, None))
+                return [tested, await problem._evaluate(problem.start, "test")]
             return [await problem.evaluate(textwrap.dedent(program)) for program in programs]
         finally:
             problem.close()

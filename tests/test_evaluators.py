@@ -121,7 +121,10 @@ def test_answers_and_future_inputs_never_enter_the_candidates_process(task):
 @pytest.mark.parametrize("name", ["bin_packing", "symbolic_regression", "tsp"])
 def test_bundled_starts_have_a_held_out_score(name):
     folder = bundled("tasks") / name
-    [test] = evaluate(folder / "task.yaml", test=True)
+    test, evaluation = evaluate(folder / "task.yaml", test=True)
+    assert evaluation.error is None
+    assert len(set(evaluation.behaviour)) > 5
+    assert test.utility == evaluation.utility
     [training] = evaluate(folder / "task.yaml", (folder / "start.py").read_text())
     assert test.utility != training.utility
     assert test.utility == pytest.approx(training.utility, rel=0.25)

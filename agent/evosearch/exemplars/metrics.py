@@ -20,6 +20,13 @@ TextMetric = Callable[[str, str], float]  # of a prediction and the answer
 UNANSWERED = -1
 
 
+def leads(logits: Floats, truth: Ints) -> Floats:
+    """How far each item's right choice is ahead of the next. `logits` end in [item][choice]."""
+    right, rivals = (..., np.arange(len(truth)), truth), logits.copy()
+    rivals[right] = -np.inf
+    return np.asarray(logits[right] - rivals.max(axis=-1))
+
+
 def accuracy(predicted: Ints, truth: Ints) -> Floats:
     return np.array([predicted == truth], float)
 

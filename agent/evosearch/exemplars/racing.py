@@ -11,7 +11,7 @@ import pandas as pd
 from evosearch.exemplars.data import Example
 from evosearch.exemplars.examiner import Examiner, Response
 from evosearch.exemplars.grading import Grades
-from evosearch.exemplars.metrics import Ints
+from evosearch.exemplars.metrics import Ints, leads
 from evosearch.exemplars.prompt import ExemplarSet
 from evosearch.exemplars.surrogate import Surrogate
 from evosearch.search.candidate import Candidate, Evaluation
@@ -115,7 +115,4 @@ class Race:
 
 
 def _margins(grades: Grades) -> tuple[float, ...]:
-    """For each item, how far the right choice leads."""
-    logits, right = grades.logits.copy(), (np.arange(len(grades.truth)), grades.truth)
-    logits[right] = -np.inf
-    return tuple(float(f"{lead:.4g}") for lead in grades.logits[right] - logits.max(axis=1))
+    return tuple(float(f"{lead:.4g}") for lead in leads(grades.logits, grades.truth))

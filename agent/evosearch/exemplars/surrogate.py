@@ -18,7 +18,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from evosearch.exemplars.grading import Grades
-from evosearch.exemplars.metrics import Floats, Ints
+from evosearch.exemplars.metrics import Floats, Ints, leads
 from evosearch.exemplars.prompt import ExemplarSet
 from evosearch.exemplars.regression import Regression
 
@@ -94,12 +94,9 @@ class Surrogate:
 
     def _chances(self, effects: Floats, shifts: Floats) -> Floats:
         """[set][item]: that the right label leads, given the noise."""
-        logits = effects + shifts[:, None]
-        right = slice(None), np.arange(len(effects)), self._truth[: len(effects)]
-        own = logits[right]
-        logits[right] = -np.inf
+        ahead = leads(effects + shifts[:, None], self._truth[: len(effects)])
         squares, degrees = self._noise
-        return np.asarray(ndtr((own - logits.max(axis=2)) / np.sqrt(2 * squares / degrees)))
+        return np.asarray(ndtr(ahead / np.sqrt(2 * squares / degrees)))
 
     def _weights(self, items: int) -> Floats:
         """For the first items, which are label-balanced, to stand for the metric on all."""
