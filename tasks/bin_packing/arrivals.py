@@ -2,7 +2,7 @@
 
 import numpy as np
 
-SEEDS = {"train": range(8), "test": range(100, 120)}
+SEEDS = {"train": range(16), "test": range(100, 120)}
 
 
 def instance(seed: int) -> dict[str, object]:
