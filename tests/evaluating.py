@@ -2,9 +2,12 @@
 
 import asyncio
 import textwrap
+from types import SimpleNamespace
 
+from evosearch.models.meter import Meter
+from evosearch.programs.judge import Case
 from evosearch.programs.problem import ProgramProblem
-from evosearch.search.candidate import START, Candidate
+from evosearch.search.candidate import START, Candidate, Evaluation
 from evosearch.taskfile import load_task
 
 WHOLE = """
@@ -18,13 +21,16 @@ def evaluate(task_file, *programs, overrides=(), test=False):
     """The evaluation of each program, in turn."""
 
     async def run():
-        task = load_task(task_file, overrides)
-        problem = ProgramProblem(task, task_file.parent, lambda settings: None, "journal.sqlite")
+        task = load_task(task_file, ["rescore=0", *overrides])
+        meter = Meter(SimpleNamespace(continues=False), task.model, None, None, 1)
+        problem = ProgramProblem(task, task_file.parent, lambda settings: meter, "journal.sqlite")
         try:
             await problem.open()
             if test:
-                tested = await problem.test(Candidate(START, problem.start, None))
-                return [tested, await problem._evaluate(problem.start, "test")]
+                [start] = problem.starts
+                tested = await problem.test(Candidate(START, start, Evaluation()))
+                case = Case(problem._layout.files(start), "test")
+                return [tested, await problem._scorer.judge(case)]
             return [await problem.evaluate(textwrap.dedent(program)) for program in programs]
         finally:
             problem.close()

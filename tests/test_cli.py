@@ -85,6 +85,7 @@ def test_init_copies_and_never_overwrites():
         "bin_packing",
         "cap_set",
         "circle_packing",
+        "scheduling",
         "symbolic_regression",
         "tsp",
     ]

@@ -35,7 +35,7 @@ def test_the_pool_is_bounded_distinct_and_keeps_the_best(seed):
         assert () not in behaviours
         if pool.members:
             assert pool.members[0].utility == best
-            parents = {parent.id for parent in pool.select(2, rng)}
+            parents = {parent.id for parent in pool.select(min(2, len(pool)), rng)}
             assert parents <= {member.id for member in pool.members}
             assert len(parents) == min(2, len(pool.members))
 
@@ -45,6 +45,27 @@ def test_the_pool_keeps_a_specialist_over_a_fitter_lookalike():
     for number, behaviour in enumerate([(9, 1), (8.9, 0.9), (8.8, 0.8), (0, 5)]):
         pool.add(candidate(number, *behaviour))
     assert [member.id for member in pool.members] == [0, 1, 3]
+
+
+def test_a_mate_wins_where_the_first_parent_loses():
+    pool = Pool(4)
+    for number, behaviour in enumerate([(9, 1), (8.9, 0.9), (0, 5)]):
+        pool.add(candidate(number, *behaviour))
+    mates = Counter(pool.complement(pool.members[0], Random(n)).id for n in range(100))
+    assert mates[2] > 80
+
+
+def test_a_failure_holds_a_place_until_its_one_repair():
+    def failure(number, *parents):
+        return Candidate(Query(number, "test", "test", parents), "code", Evaluation(error="no"))
+
+    pool = Pool(3, repairs=True)
+    for number in range(3):
+        pool.add(candidate(number, number))
+    pool.add(failure(3))
+    assert (pool.members[0].id, pool.broken.id, len(pool)) == (2, 3, 3)
+    pool.add(failure(4, 3))
+    assert pool.broken is None
 
 
 def allocate(allocator, gain, cost=lambda name: 1):
@@ -112,7 +133,7 @@ def parent_of(policy):
 
 
 def test_greedy_climbs_and_restarts_when_it_stalls():
-    greedy = Refinement("greedy", OPERATORS[1], [candidate(1, 5), candidate(2, 4)], 1, 1)
+    greedy = Refinement("greedy", OPERATORS[1:2], [candidate(1, 5), candidate(2, 4)], 1, 1)
     greedy.tell(candidate(3, 6))
     assert greedy.ask([Query(4, "greedy", "mutation")], Random(0)) is None
     for number in range(Refinement.PATIENCE):

@@ -118,14 +118,14 @@ def test_answers_and_future_inputs_never_enter_the_candidates_process(task):
     assert (evaluation.error, evaluation.utility) == (None, -1)
 
 
-@pytest.mark.parametrize("name", ["bin_packing", "symbolic_regression", "tsp"])
+@pytest.mark.parametrize("name", ["bin_packing", "scheduling", "symbolic_regression", "tsp"])
 def test_bundled_starts_have_a_held_out_score(name):
     folder = bundled("tasks") / name
     test, evaluation = evaluate(folder / "task.yaml", test=True)
     assert evaluation.error is None
     assert len(set(evaluation.behaviour)) > 5
     assert test.utility == evaluation.utility
-    [training] = evaluate(folder / "task.yaml", (folder / "start.py").read_text())
+    [training] = evaluate(folder / "task.yaml", next(folder.glob("start.*")).read_text())
     assert test.utility != training.utility
     assert test.utility == pytest.approx(training.utility, rel=0.25)
 
@@ -135,12 +135,84 @@ def test_known_good_programs_beat_the_bundled_starts():
         "bin_packing": "def priority(item, free):\n    return -free",
         "cap_set": "def priority(vector):\n    return vector.count(0) == 3",
         "circle_packing": "def pack():\n    return [(x / 5 + 0.1, y / 5 + 0.1, 0.0999) for x in range(5) for y in range(5)] + [(0.2, 0.2, 0.04)]",
+        "scheduling": "double priority(double d, double w, double s) { return w / d; }",
         "tsp": "def cost(distance, to_start, to_rest, left):\n    return distance - to_rest / 2",
         "symbolic_regression": "import numpy as np\ndef terms(x, y, z):\n    return [x, y, x * y]",
     }
     for name, program in good.items():
         folder = bundled("tasks") / name
         start, better = evaluate(
-            folder / "task.yaml", (folder / "start.py").read_text() + "\n", program
+            folder / "task.yaml", next(folder.glob("start.*")).read_text() + "\n", program
         )
         assert better.utility > start.utility, name
+
+
+@pytest.mark.parametrize(
+    "module", ["openevolve.evaluation_result", "skydiscover.evaluation.evaluation_result"]
+)
+def test_a_peers_evaluator_works_unchanged(task, module):
+    evaluator = f"""
+    import runpy
+    from {module} import EvaluationResult
+    def evaluate(path):
+        try:
+            value = runpy.run_path(path)["value"]()
+        except Exception as error:
+            return {{"combined_score": 0.0, "error": str(error)}}
+        metrics = {{"combined_score": value, "speed": 2, "wild": float("nan")}}
+        return EvaluationResult(metrics, {{"stderr": b"\\xff" + b"x" * 10**6, "hint": "go on"}})
+    """
+    good, bad = evaluate(task(evaluator), returning("-3"), returning("1 / 0"))
+    assert (good.utility, good.metrics) == (-3, {"speed": 2})
+    assert "hint: go on" in good.feedback
+    assert len(good.feedback) <= 2000
+    assert bad.error == "division by zero"
+    assert bad.utility < good.utility
+
+
+def test_any_metric_can_be_the_score(task):
+    start = "def value():\n    return {'a': 1, 'b': 2}"
+    [evaluation] = evaluate(task(start=start, metric="b"), returning("{'a': 3, 'b': 4}"))
+    assert (evaluation.utility, evaluation.metrics) == (4, {"a": 3})
+
+
+def test_form_1_averages_its_metrics_and_leads_with_the_worst_feedback(task):
+    evaluator = EVALUATOR.replace(
+        "output + (instance == 100)",
+        "{'score': output - instance, 'size': instance, 'feedback': f'on {instance}'}",
+    )
+    [evaluation] = evaluate(task(evaluator), returning("2"))
+    assert (evaluation.utility, evaluation.metrics) == (1.5, {"size": 0.5})
+    assert evaluation.feedback == "on 1\non 0"
+
+
+def test_the_time_that_scoring_takes_is_not_the_candidates(task):
+    evaluator = EVALUATOR.replace("return output", "return __import__('time').sleep(0.4) or output")
+    slow = task(evaluator.replace("[0, 1]", "range(3)"), sandbox={"timeout": 0.5})
+    assert evaluate(slow, returning("2"))[0].utility == 2
+
+
+def test_a_command_is_scored_from_its_result_and_not_from_what_it_prints(task, home):
+    (home / "my $(start).sh").write_text('echo 1 > "$RESULT"')
+    scripts = [
+        """echo 9; echo '{"score": 2, "size": 5, "per_instance": [1, 3]}' > "$RESULT\"""",
+        "echo 9",
+        'echo 9 > "$RESULT"; echo "line 3: oops" >&2; exit 4',
+        'echo nine > "$RESULT"',
+    ]
+    path = task(program="my $(start).sh", command='sh "$PROGRAM"')
+    good, silent, failed, garbled = evaluate(path, *scripts, overrides=["evaluator=null"])
+    assert (good.utility, good.behaviour, good.metrics) == (2, (1, 3), {"size": 5})
+    assert "wrote no $RESULT" in silent.error
+    assert "exit code 4: line 3: oops" in failed.error
+    assert "JSON" in garbled.error
+
+
+def test_a_c_program_cannot_write_its_own_score():
+    cheat = """#include <stdio.h>
+    #include <stdlib.h>
+    double priority(double d, double w, double s) { for (int n = 0; n < 64; n++) puts("0"); exit(0); }
+    """
+    cheated, broken = evaluate(bundled("tasks") / "scheduling" / "task.yaml", cheat, "int x = ;")
+    assert "every job once" in cheated.error
+    assert "start.c:1" in broken.error

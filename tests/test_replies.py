@@ -7,9 +7,10 @@ import pytest
 
 from evosearch import TaskError
 from evosearch.models.base import Reply
+from evosearch.programs.continuations import Formula, finished
 from evosearch.programs.edits import apply_edits
 from evosearch.programs.languages import Language
-from evosearch.programs.replies import Reader
+from evosearch.programs.replies import Reader, edited
 from evosearch.programs.source import Frame, read_program
 from evosearch.prompting import Unusable
 
@@ -18,8 +19,9 @@ C = "const int N = 3;\n// EVOLVE-BLOCK-START\nint f(int x) {\n  return x;\n}\n//
 CODE = "def f(x):\n    return x + 1"
 
 
-def read(text, start=PYTHON, name="a.py", cut_off=False):
-    return Reader(Frame.of(start), Language.of(Path(name)), start).read(Reply(0, 0, text, cut_off))
+def read(text, start=PYTHON, name="a.py", cut_off=False, number=0):
+    reader = Reader(start, number, Language.of(Path(name)), Frame.all(start)[number].block(start))
+    return reader.read(Reply(0, 0, text, cut_off))
 
 
 def fenced(code, tag="python"):
@@ -156,7 +158,7 @@ def test_an_edit_changes_its_lines_and_no_others(seed):
 
 @pytest.mark.parametrize(("start", "name"), [(PYTHON, "a.py"), (C, "a.c")])
 def test_any_reply_is_unusable_or_leaves_the_frozen_parts_alone(start, name):
-    rng, frame, usable = Random(0), Frame.of(start), 0
+    rng, frame, usable = Random(0), Frame.all(start), 0
     parts = [
         *start.splitlines(),
         *edit("    return x", "    return 1").splitlines(),
@@ -171,7 +173,9 @@ def test_any_reply_is_unusable_or_leaves_the_frozen_parts_alone(start, name):
         except Unusable:
             continue
         usable += 1
-        assert (Frame.of(program).head, Frame.of(program).tail) == (frame.head, frame.tail), text
+        assert [(f.head, f.tail) for f in Frame.all(program)] == [
+            (f.head, f.tail) for f in frame
+        ], text
     assert usable > 100
 
 
@@ -222,3 +226,59 @@ def test_tidying_keeps_what_the_program_needs(code):
 def test_layout_counts_where_it_has_meaning():
     canonical = Language.of(Path("a.yaml")).canonical
     assert canonical("a:\n  b: 1\n") != canonical("a:\nb: 1\n")
+
+
+TWO = "# EVOLVE-BLOCK-START\nA = 1\n# EVOLVE-BLOCK-END\nFROZEN = 2\ndef f():\n    # EVOLVE-BLOCK-START\n    return A\n    # EVOLVE-BLOCK-END\n"
+
+
+def test_a_rewrite_changes_its_own_block_only():
+    assert read(fenced("A = 5"), TWO) == TWO.replace("A = 1", "A = 5")
+    whole = fenced(TWO.replace("= 1", "= 5").replace("return A", "return -A").replace("2", "9"))
+    assert read(whole, TWO, number=1) == TWO.replace("return A", "return -A")
+
+
+def test_edits_reach_every_block_of_every_file_and_nothing_else():
+    def apply(*edits):
+        return edited({"a.py": TWO, "b.py": "B = 1"}, Reply(0, 0, "".join(edits), False))
+
+    assert apply(
+        edit("A = 1", "A = 1\nC = 3"), edit("    return A", "    return C"), edit("B = 1", "B = 2")
+    ) == {"a.py": TWO.replace("A = 1", "A = 1\nC = 3").replace("n A", "n C"), "b.py": "B = 2\n"}
+    assert apply(edit("A = 1", "# EVOLVE-BLOCK-END\nA = 2"))["a.py"] == TWO.replace("= 1", "= 2")
+    for reply in (edit("FROZEN = 2", "FROZEN = 3"), edit("A = 1", "\0"), fenced("A = 2")):
+        with pytest.raises(Unusable):
+            apply(reply, edit("B = 1", "B = 1\n\0\nB = 2") * ("\0" in reply))
+
+
+def test_a_library_that_a_reply_forgot_is_imported():
+    exec(read(fenced("def f(x):\n    return numpy.sqrt(math.floor(x))")), names := {})
+    assert names["f"](4.5) == 2
+
+
+@pytest.mark.parametrize(
+    "value", ["x", "0", "x - 2 * y + max(x, y)", "x if y else 1", "[x, y * 2, 'é']", "[]", "-x"]
+)
+def test_every_stem_can_be_finished(value):
+    formula = Formula.of(f"def f(x, y):\n    y += 1  # é\n    return (\n        {value})")
+    for seed in range(40):
+        begun = f"```python\n{formula.head}{formula.stem('x - y', seed % 2, Random(seed))}"
+        exec(finished(begun, Reply(0, 0, begun + " y", False)), names := {})
+        assert names["f"](3, 4) is not None
+
+
+@pytest.mark.parametrize(
+    "block",
+    ["x = 1", "def f():\n    return g()", "def f():\n    return", "def f():\n    return 'a'"],
+)
+def test_only_arithmetic_and_lists_are_formulas(block):
+    assert Formula.of(block) is None
+
+
+def test_a_cut_off_formula_loses_its_last_part():
+    begun = "```python\ndef f(x):\n    return [x,"
+    assert finished(begun, Reply(0, 0, begun + " max(x, 2), x * 1", True)).endswith(
+        "[x, max(x, 2), x]"
+    )
+    assert finished(begun, Reply(0, 0, begun + " x / 2, max(x, 2", True)).endswith("[x, x / 2]")
+    with pytest.raises(Unusable, match="does not finish"):
+        finished(begun, Reply(0, 0, begun + " max(x", True))

@@ -21,7 +21,7 @@ def test_it_searches_where_iteration_pays(serve, program_task):
     assert result.best.test_score == pytest.approx(result.best.score + 1)
     assert result.spent.queries == len(server.requests) == 60
     assert sum(result.spent.by_operator.values()) == 60
-    assert min(result.spent.by_policy["evolution"].values()) >= 4
+    assert min(result.spent.by_operator.values()) >= 4
     assert result.pool.peak == 16
     assert f"{result.best.score:.6f}" in (result.folder / result.best.path).read_text()
     assert json.loads((result.folder / "result.json").read_text())["verdict"] == "searched"

@@ -7,14 +7,25 @@ from evosearch.errors import RunError, TaskError
 
 if TYPE_CHECKING:
     from evosearch.api import Interrupted, Stopped, resume, search
+    from evosearch.comparing.contest import compare
     from evosearch.runs.result import Result
 
-__all__ = ["Interrupted", "Result", "RunError", "Stopped", "TaskError", "resume", "search"]
+__all__ = [
+    "Interrupted",
+    "Result",
+    "RunError",
+    "Stopped",
+    "TaskError",
+    "compare",
+    "resume",
+    "search",
+]
 
 
 def __getattr__(name: str) -> Any:
     if name in __all__:
-        return getattr(import_module("evosearch.api"), name)
+        module = "comparing.contest" if name == "compare" else "api"
+        return getattr(import_module(f"evosearch.{module}"), name)
     raise AttributeError(name)
 
 

@@ -30,6 +30,9 @@ _FIXED = (
     "format",
     "metric",
     "calibrate",
+    "command",
+    "constraints",
+    "tie_breaks",
 )
 
 
@@ -60,9 +63,27 @@ def search(
     watcher: Watcher | None = None,
 ) -> Result:
     """Screen the task, and search unless the screen refuses. `overrides` are as for `--set`."""
-    origin = Path(task) / "task.yaml" if Path(task).is_dir() else Path(task)
+    return begin(task, out, overrides, watcher, force=force, screen_only=screen_only)
+
+
+def begin(
+    task: StrPath,
+    out: StrPath | None,
+    overrides: Iterable[str],
+    watcher: Watcher | None,
+    force: bool = False,
+    screen_only: bool = False,
+    policy: str | None = None,
+) -> Result:
+    """Start a run. A `policy` runs alone, in place of the screen and the search."""
+    origin = task_file(task)
     settings = load_task(origin, overrides)
-    opening = {"origin": str(origin.absolute()), "force": force, "screen_only": screen_only}
+    opening = {
+        "origin": str(origin.absolute()),
+        "force": force,
+        "screen_only": screen_only,
+        "policy": policy,
+    }
     with folders.fresh(origin, None if out is None else Path(out)) as (folder, history):
         history.record("task", **opening, task=settings.model_dump(mode="json"))
         return _run(settings, opening, folder, history, watcher)
@@ -91,14 +112,22 @@ def resume(
             # A run that is older than a setting had its default.
             if revised[key] != opening["task"].get(key, fields[key].default):
                 raise TaskError(f"{key} was fixed when this run began, and cannot change")
-        if task.budget.queries < (asked := len(history.candidates) + len(history.pending) - 1):
+        for key in filter(fields.__contains__, ("starts", "other_models")):
+            if len(revised[key]) < len(opening["task"].get(key, ())):
+                raise TaskError(f"this run has used all of {key}, so none can be left out")
+        if task.budget.queries < (asked := history.count):
             raise TaskError(f"budget.queries counts the whole run, which has asked for {asked}")
         reopening = {
             "origin": opening["origin"],
             "force": force or opening["force"],
             "screen_only": opening["screen_only"] and history.verdict is None,
+            "policy": opening.get("policy"),
         }
         return _run(task, reopening, folder, history, watcher)
+
+
+def task_file(task: StrPath) -> Path:
+    return Path(task) / "task.yaml" if Path(task).is_dir() else Path(task)
 
 
 def _run(

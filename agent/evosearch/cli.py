@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn, TypeVar
 
 import typer
 
@@ -14,6 +14,8 @@ from evosearch.errors import RunError, TaskError
 
 if TYPE_CHECKING:
     from evosearch.runs.result import Result
+
+T = TypeVar("T")
 
 app = typer.Typer(
     help="Evolutionary search with an LLM, behind a screen that says whether it is worth it.",
@@ -77,6 +79,38 @@ def resume(
 
 
 @app.command()
+def compare(
+    task: TaskFile,
+    policies: Annotated[
+        str, typer.Option(help="With commas. A fixed split is written like 1:8:1.")
+    ] = "sampling,greedy,beam,even,adaptive",
+    seeds: Annotated[int, typer.Option(help="Runs of each policy.")] = 3,
+    epsilon: Annotated[
+        float | None,
+        typer.Option(help="How near to the best policy counts; by default 5% of its gain."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Give it again to go on after a stop.")
+    ] = None,
+    overrides: Overrides = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print compare.json.")] = False,
+) -> None:
+    """Run policies side by side, each with the task's whole budget on each seed."""
+    from evosearch.api import Unfinished
+    from evosearch.comparing import contest
+    from evosearch.terminal.comparison import tabulated
+
+    names = policies.lower().replace(",", " ").split()
+    work = partial(contest.compare, task, out, names, seeds, epsilon=epsilon)
+    try:
+        table = _watched(partial(work, overrides=overrides or ()))
+    except Unfinished as stop:
+        _say(f"{stop}\nTo go on, repeat the command with --out {stop.folder.parent}")
+        os._exit(1)
+    print(table.model_dump_json(indent=2) if as_json else tabulated(table))
+
+
+@app.command()
 def init(
     name: Annotated[str, typer.Argument(metavar="NAME", help="A bundled task.")],
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to put it.")],
@@ -94,31 +128,40 @@ def init(
 
 def _run(start: Callable[..., "Result"], as_json: bool) -> None:
     from evosearch.api import Unfinished
-    from evosearch.terminal.progress import progress
     from evosearch.terminal.summary import command, summary
 
     def show(result: "Result") -> None:
         text = result.model_dump_json(indent=2, ensure_ascii=True) if as_json else summary(result)
         print(text, flush=True)
 
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # shells ignore it in background jobs
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
-        with progress() as watcher:
-            result = start(watcher=watcher)
+        show(_watched(start))
     except Unfinished as stop:
         if stop.result:
             show(stop.result)
         _say(f"{stop}\nTo go on: {command('resume', stop.folder)}")
         os._exit(1)  # all is saved, and unloading a model would take seconds
+
+
+def _watched(work: Callable[..., T]) -> T:
+    """Shows progress, and turns any failure but an unfinished run into an exit code."""
+    from evosearch.api import Unfinished
+    from evosearch.terminal.progress import progress
+
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # shells ignore it in background jobs
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    try:
+        with progress() as watcher:
+            return work(watcher=watcher)
+    except Unfinished:
+        raise
     except TaskError as error:
         _fail(error, 2)
     except (RunError, OSError) as error:
         _fail(error, 1)
     except KeyboardInterrupt:
         _fail("interrupted", 1)
-    show(result)
 
 
 def _fail(error: object, code: int) -> NoReturn:

@@ -17,12 +17,12 @@ from evosearch.runs import folder as folders
 from evosearch.runs import journal
 from evosearch.runs.history import History
 from evosearch.runs.result import Outcome, Result, result_of, winner
-from evosearch.screen.tier import Plan, run_screen
+from evosearch.screen.tier import Plan, run_screen, sample_seeds
 from evosearch.search.allocator import Adaptive, Allocator, FixedSplit
 from evosearch.search.budget import NOTHING, Budget, Cost, Exhausted
 from evosearch.search.candidate import Candidate, Family
 from evosearch.search.loop import Loop
-from evosearch.search.policies import Evolution
+from evosearch.search.policies import Evolution, Policy, Sampling
 from evosearch.search.pool import Pool
 from evosearch.search.problem import Problem, Test, champion
 from evosearch.task import ModelSettings, ProgramTask, Task
@@ -70,6 +70,7 @@ class Engine:
         Only requests are written until every check has passed.
         """
         force, screen_only, task = opening["force"], opening["screen_only"], self._task
+        alone = opening.get("policy")  # run for a comparison, without the screen
         async with AsyncExitStack() as resources:
             resources.callback(self._problem.close)
             for meter in self._meters:
@@ -82,13 +83,18 @@ class Engine:
             self.began = True
             folders.snapshot(self._folder, task)
             loop = Loop(self._problem, self._budget, self._history, task.concurrency, task.seed)
-            limit = await self._within_budget(self._explore(loop, plan, force, screen_only))
+            work = (
+                self._run_alone(loop, alone)
+                if alone
+                else self._explore(loop, plan, force, screen_only)
+            )
+            limit = await self._within_budget(work)
             reason = self._accounted_for(limit) if limit else None
             self._budget.set_aside = lambda: NOTHING
             if not self._history.ranked and (cut := await self._within_budget(self._rank())):
                 reason = f"the final scores are incomplete, because {cut}"
         if (verdict := self._history.verdict) is None:
-            return "stopped", reason
+            return "searched" if alone else "stopped", reason
         if verdict.refused and (screen_only or not force):
             return "refused", reason
         return "passed" if screen_only else "searched", reason
@@ -149,17 +155,32 @@ class Engine:
 
     async def _explore(self, loop: Loop, plan: Plan, force: bool, screen_only: bool) -> None:
         history = self._history
-        await loop.start()
-        self._budget.set_aside = lambda: self._problem.closing_cost().plus(WINDING_UP)
+        await self._begin(loop)
         if history.verdict is None:
             history.record("verdict", **asdict(await run_screen(loop, plan)))
         if screen_only or (history.verdict and history.verdict.refused and not force):
             return
-        seeds = [c for c in history.candidates.values() if c.query.policy != Evolution.name]
-        pool = Pool(self._task.pool.size)
-        allocator = _allocator(self._task, self._problem)
-        evolution = Evolution(self._problem.operators, allocator, pool, seeds)
-        await loop.run([(evolution, self._budget.queries)])
+        await loop.run([(self._evolution(), self._budget.queries)])
+
+    async def _run_alone(self, loop: Loop, name: str) -> None:
+        await self._begin(loop)
+        baselines, queries = self._problem.baselines, self._budget.queries
+        seeds = await sample_seeds(loop, 0)
+        policies = [Sampling("sampling", baselines.sampler), self._evolution()]
+        policies += [policy for policy, _ in baselines.climbers(seeds, 2 * queries)]
+        if not (chosen := [policy for policy in policies if policy.name == name]):
+            raise TaskError(f"budget.queries is too small for {name} search to finish once")
+        await loop.run([(chosen[0], queries)])
+
+    async def _begin(self, loop: Loop) -> None:
+        await loop.starts()
+        self._budget.set_aside = lambda: self._problem.closing_cost().plus(WINDING_UP)
+
+    def _evolution(self) -> Policy:
+        problem, candidates = self._problem, self._history.candidates.values()
+        seeds = [c for c in candidates if c.query.policy != Evolution.name]
+        pool = Pool(self._task.pool.size, problem.repairs)
+        return Evolution(problem.operators, _allocator(self._task, problem), pool, seeds)
 
     async def _rank(self) -> None:
         """Pick the winner, and only then score it and its rivals on the test split."""
@@ -171,18 +192,20 @@ class Engine:
         for role, control in controls.items():  # so that a resume knows they are owed
             self._history.record("standing", role=role, id=control.id, utility=None)
         await self._stand("best", best, utility)
-        await self._stand("start", candidates[0], await self._problem.validate(candidates[0]))
+        start = self._history.start or candidates[0]
+        await self._stand("start", start, await self._problem.validate(start))
         for role, control in controls.items():
             await self._stand(role, control, None)
 
     async def _stand(self, role: str, candidate: Candidate, utility: float | None) -> None:
-        standing = {"role": role, "id": candidate.id, "utility": utility}
+        failed = candidate.evaluation.error
+        standing = {"role": role, "id": candidate.id, "utility": None if failed else utility}
         earlier = self._history.standings.values()
         if same := [s for s in earlier if s["id"] == candidate.id and "findings" in s]:
             test = Test(same[0]["test_utility"], findings=same[0]["findings"])
         else:
             self._history.record("standing", **standing)
-            test = await self._problem.test(candidate)
+            test = Test() if failed else await self._problem.test(candidate)
         if test.error:
             log.warning("The %s candidate failed on the test split: %s", role, test.error)
         self._history.record(
@@ -217,4 +240,4 @@ def _kind(task: Task, home: Path, connect: Callable[[ModelSettings], Meter], pas
 def _allocator(task: Task, problem: Problem) -> Allocator:
     if split := task.allocator.split:
         return FixedSplit({Family(name): weight for name, weight in split})
-    return Adaptive(task.allocator.min_share, problem.evaluation_cost)
+    return Adaptive(task.allocator.min_share, problem.overhead)

@@ -13,7 +13,7 @@ from evosearch.errors import TaskError
 from evosearch.models.base import Declined, Reply, Request
 from evosearch.models.meter import Meter
 from evosearch.search.candidate import Candidate, Query
-from evosearch.search.operator import Proposal
+from evosearch.search.operator import Operator, Proposal
 
 
 class Unusable(Exception):
@@ -46,8 +46,8 @@ class Question(NamedTuple):
     read: Callable[[Reply], Any]  # the genome in a reply; raises Unusable
 
 
-@dataclass(frozen=True)
-class Prompted:
+@dataclass
+class Prompted(Operator):
     """An LLM operator: a prompt that shows exactly its parents."""
 
     name: str
@@ -63,7 +63,7 @@ class Prompted:
             if not parents:
                 raise
             return Proposal(error=str(error))  # other parents may pass
-        cost = max(reply.prompt_tokens + reply.completion_tokens, 1)
+        cost = self.meter.weigh(reply)
         try:
             return Proposal(read(reply), cost=cost)
         except Unusable as reason:

@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -21,6 +21,7 @@ from pydantic import (
     model_validator,
 )
 
+MAX_FILES = 64  # in one program; also the most starting programs
 MAX_ITEMS = 100_000  # in one split
 LABEL_METRICS = ("accuracy", "macro_f1")
 METRICS = (*LABEL_METRICS, "exact_match")
@@ -83,10 +84,13 @@ def _as_list(value: object) -> object:
 ExistingPath = Annotated[Path, AfterValidator(_resolve), AfterValidator(_existing)]
 File = Annotated[ExistingPath, AfterValidator(_file)]
 Paths = Annotated[list[ExistingPath], BeforeValidator(_as_list)]
+Files = Annotated[list[File], BeforeValidator(_as_list)]
 Names = Annotated[list[str], BeforeValidator(_as_list)]
 Count = Annotated[int, BeforeValidator(_whole), Field(gt=0)]
 Items = Annotated[int | str, PlainValidator(_count_or_source)]
 Size = Annotated[ByteSize, Field(gt=0)]
+Direction = Literal["maximize", "minimize"]
+Arm = Literal["generation", "mutation", "extension", "edit", "repair", "rethink", "recombination"]
 
 
 class Settings(BaseModel):
@@ -279,19 +283,78 @@ class OperatorPrompts(Settings):
     recombination: File | None = None
 
 
+class ProgramPrompts(OperatorPrompts):
+    extension: File | None = None
+    edit: File | None = None
+    repair: File | None = None
+    rethink: File | None = None
+
+
+class Bounds(Settings):
+    min: float | None = None
+    max: float | None = None
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("give a min, a max, or both")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is above max")
+        return self
+
+
+class TuneSettings(Settings):
+    evaluations: Count = 2000
+
+
 class ProgramTask(TaskBase):
     kind: Literal["program"]
-    program: File
-    evaluator: File
-    direction: Literal["maximize", "minimize"] = "maximize"
+    program: Files = Field(default=[], max_length=MAX_FILES)
+    starts: Paths = Field(default=[], max_length=MAX_FILES)
+    evaluator: File | None = None
+    command: str | None = Field(default=None, min_length=1)
+    metric: str | None = None
+    direction: Direction = "maximize"
+    constraints: dict[str, Bounds] = {}
+    tie_breaks: dict[str, Direction] = {}
     private: Paths = []
     opening: str | None = None
-    prompts: OperatorPrompts = OperatorPrompts()
+    other_models: list[ModelSettings] = Field(default=[], max_length=16)
+    arms: Annotated[list[Arm], BeforeValidator(_as_list)] = list(get_args(Arm))
+    prompts: ProgramPrompts = ProgramPrompts()
+    tune: TuneSettings | None = None
+    drop_early: bool = True
+    rescore: int = Field(default=4, ge=0, le=100)
     sandbox: SandboxSettings = SandboxSettings()
 
     @property
     def sign(self) -> int:
-        return 1 if self.direction == "maximize" else -1
+        return sign_of(self.direction)
+
+    @property
+    def models(self) -> list[ModelSettings]:
+        return [self.model, *self.other_models]
+
+    @property
+    def code(self) -> list[Path]:
+        """The files of the starting program and the evaluator."""
+        return [*self.program, *filter(None, [self.evaluator])]
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if not (self.evaluator or self.command):
+            raise ValueError("evaluator is required, or a command")
+        if self.starts and not self.program:
+            raise ValueError("starts lists further starting programs; name the first as program")
+        if len({model.price is None for model in self.models}) > 1:
+            raise ValueError("models are weighed by cost, so give a price for all, or for none")
+        if not {"generation", "mutation"} <= set(self.arms):
+            raise ValueError("arms must include generation and mutation, which the screen uses")
+        return self
+
+
+def sign_of(direction: Direction) -> int:
+    return 1 if direction == "maximize" else -1
 
 
 class ExemplarPrompts(OperatorPrompts):

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import NoneType
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -130,9 +131,9 @@ def _explain(error: ErrorDetails, model: type[BaseModel]) -> str:
     key = error["loc"]
     dotted = ".".join(map(str, key))
     if error["type"] == "extra_forbidden":
-        for section in key[:-1]:
-            annotation: Any = model.model_fields[str(section)].annotation
-            model = (get_args(annotation) or [annotation])[0]
+        for setting in filter(None, (model.model_fields.get(str(part)) for part in key[:-1])):
+            types: list[Any] = [setting.annotation, *get_args(setting.annotation)]
+            model = [kind for kind in types if kind is not NoneType][-1]
         close = difflib.get_close_matches(str(key[-1]).lower(), list(model.model_fields), 1)
         hint = (
             f"did you mean {close[0]}?"

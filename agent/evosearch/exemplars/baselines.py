@@ -14,7 +14,7 @@ _LEAST_SINGLE_SHOTS = 16
 
 
 @dataclass
-class RandomSet:
+class RandomSet(Operator):
     candidates: int
     shots: int
     name: str = "random"
@@ -25,7 +25,7 @@ class RandomSet:
 
 
 @dataclass
-class Addition:
+class Addition(Operator):
     """Appends a random candidate. Trying them all at each step would cost a whole search."""
 
     candidates: int

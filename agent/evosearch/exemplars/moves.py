@@ -13,8 +13,8 @@ from evosearch.search.operator import Operator, Proposal
 OPTIONS = 256
 
 
-@dataclass(frozen=True)
-class Guided:
+@dataclass
+class Guided(Operator):
     name: str
     arity: int
     move: Callable[..., ExemplarSet]  # of a random generator and the parents

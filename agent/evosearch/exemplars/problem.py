@@ -36,6 +36,7 @@ log = logging.getLogger(__name__)
 
 class ExemplarProblem:
     finalists = 3
+    repairs = False
 
     def __init__(
         self,
@@ -44,7 +45,7 @@ class ExemplarProblem:
         past: Iterable[Candidate],
         registered: Mapping[str, Any],
     ) -> None:
-        self.start: ExemplarSet = []  # the zero-shot prompt
+        self.starts: Sequence[ExemplarSet] = [[]]  # the zero-shot prompt
         self._task = task
         self._past = list(past)
         # Runs stored before races were balanced keep their own splits and order.
@@ -82,7 +83,7 @@ class ExemplarProblem:
         # A set brings 8 requests or more, and each one in flight is one not yet learnt from.
         self.lanes = max(task.concurrency // 8, 1)
         item_tokens = fmean(len(item.text.encode()) / 4 + 8 for item in self._items)
-        self.evaluation_cost = (task.shots + FIRST_RUNG) * item_tokens
+        self.overhead = (task.shots + FIRST_RUNG) * item_tokens
 
     async def open(self) -> None:
         splits, task = self._splits, self._task
@@ -107,9 +108,12 @@ class ExemplarProblem:
         await self._check_context()
         whole = len(genome) == self._task.shots
         evaluation = await (self._race.run(genome) if whole else self._race.glance(genome))
-        if genome == self.start:  # by now the server has shown what it offers
+        if not genome:  # by now the server has shown what it offers
             log.info("Scoring by %s.", self._examiner.reader.method)
         return evaluation
+
+    def tell(self, candidate: Candidate) -> None:
+        """The race has learnt from it already."""
 
     async def validate(self, candidate: Candidate) -> float:
         await self._check_context()

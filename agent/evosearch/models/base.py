@@ -16,6 +16,8 @@ class Message(NamedTuple):
 Chat = tuple[Message, ...]
 Prompt = str | Chat  # text to go on with, or a chat to answer
 
+MAX_HEATED = 1.2  # above this temperature, replies break more often than they differ
+
 
 @dataclass(frozen=True, slots=True)
 class Request:
@@ -25,6 +27,10 @@ class Request:
     begun: str = ""  # the reply's first words; only for a model that `continues`
     stop: tuple[str, ...] = ()  # servers take at most four
     pattern: str | None = None  # a regular expression for the rest, kept where that is possible
+    heat: float = 0  # from 0 to 1: how much further to stray from the likeliest reply
+
+    def temperature(self, base: float) -> float:
+        return max(base, min(base * (1 + self.heat), MAX_HEATED))
 
 
 @dataclass(frozen=True, slots=True)

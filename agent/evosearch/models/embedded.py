@@ -54,7 +54,8 @@ class Embedded:
     async def generate(self, request: Request) -> Reply:
         chat = (Message("user", request.prompt),)
         text = self.text_of(chat, thinking=not (request.begun or request.pattern)) + request.begun
-        return await self._decode(request, self._tokens(text, special=False), self._temperature)
+        temperature = request.temperature(self._temperature)
+        return await self._decode(request, self._tokens(text, special=False), temperature)
 
     async def complete(self, prompt: Prompt, max_tokens: int, stop: tuple[str, ...]) -> Reply:
         return await self._decode(Request("", 0, max_tokens, stop=stop), self.encode(prompt), 0)

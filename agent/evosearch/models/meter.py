@@ -106,6 +106,11 @@ class Meter:
         dollars = (read * price.prompt + written * price.completion) / 1e6 if price else 0
         return Cost(read + written, dollars)
 
+    def weigh(self, answer: Answer) -> float:
+        """What an allocator charges: tokens, or millionths of a dollar if they have a price."""
+        cost = self.cost(answer)
+        return max(cost.dollars * 1e6 if self.settings.price else cost.tokens, 1)
+
     async def _call(
         self,
         key: str,

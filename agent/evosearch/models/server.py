@@ -63,7 +63,8 @@ class Server:
 
     async def generate(self, request: Request) -> Reply:
         messages = messages_of(request.prompt)
-        body: dict[str, Any] = {"temperature": self._settings.temperature, "seed": request.seed}
+        temperature = request.temperature(self._settings.temperature)
+        body: dict[str, Any] = {"temperature": temperature, "seed": request.seed}
         if request.begun:
             messages.append({"role": "assistant", "content": request.begun})
             body |= {"continue_final_message": True, "add_generation_prompt": False}

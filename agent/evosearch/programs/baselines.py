@@ -15,7 +15,7 @@ MAX_ROUNDS = 24  # rounds wait for each other, so a larger screen widens them in
 @dataclass
 class ProgramBaselines:
     sampler: Operator
-    mutation: Operator
+    steps: Sequence[Operator]
     pool_size: int
     least_queries: int = 12
     floor: float | None = None
@@ -34,4 +34,4 @@ class ProgramBaselines:
 
     def _climber(self, name: str, seeds: Sequence[Candidate], width: int, queries: int) -> Policy:
         tries = max(width, queries // MAX_ROUNDS)
-        return Refinement(name, self.mutation, fittest(seeds, self.pool_size), width, tries)
+        return Refinement(name, self.steps, fittest(seeds, self.pool_size), width, tries)

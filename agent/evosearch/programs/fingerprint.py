@@ -16,9 +16,10 @@ class Fingerprint:
     def __init__(self, task: ProgramTask, home: Path, read: Iterable[Path]) -> None:
         others = [*map(Path, _SYSTEM), Path(__file__).parents[1], *task.sandbox.write]
         own = (file for file in read if not any(map(file.is_relative_to, others)))
-        files = sorted(filter(Path.is_file, {task.program, task.evaluator, *task.private, *own}))
+        starts = {*task.program, *task.starts}  # these are read once
+        files = sorted(filter(Path.is_file, {*starts, *task.code, *task.private, *own}))
         self._home = home
-        self._stamps = {file: _stamp(file) for file in files if file != task.program}
+        self._stamps = {file: _stamp(file) for file in files if file not in starts}
         self.digests = {os.path.relpath(file, home): digest(file) for file in files}
 
     def check(self) -> None:

@@ -39,8 +39,8 @@ def rules_for(task: ProgramTask, home: Path, run_marker: str) -> Rules:
     if box.confine:
         if reason := obstacle():
             raise TaskError(f"{reason}; {_OPT_OUT}")
-        read = [task.evaluator, task.program, *box.read]
-        folders = [home, task.evaluator.parent, *_import_path(task)]
+        read = [*task.code, *box.read]
+        folders = [home, task.evaluator.parent if task.evaluator else home, *_import_path(task)]
         access = grants.access(folders, task.private, secret, read, box.write, box.network, box.gpu)
     return Rules(box.memory, box.disk, box.processes, box.gpu, access)
 
@@ -65,10 +65,16 @@ def _import_path(task: ProgramTask) -> list[Path]:
     return [path for path in paths if not any(map(path.is_relative_to, grants.PYTHON_FOLDERS))]
 
 
-def explained(error: str, task: ProgramTask) -> str:
-    """With the setting that would have allowed it, and without the values of granted variables."""
+def redacted(text: str, task: ProgramTask) -> str:
+    """Without the values of granted variables."""
     for name in task.sandbox.env:
         if len(value := os.environ[name]) >= 8:
-            error = error.replace(value, f"${name}")
+            text = text.replace(value, f"${name}")
+    return text
+
+
+def explained(error: str, task: ProgramTask) -> str:
+    """With the setting that would have allowed it."""
+    error = redacted(error, task)
     advice = next((text for sign, text in _ADVICE.items() if re.search(sign, error)), None)
     return f"{error}; {advice}" if advice else error

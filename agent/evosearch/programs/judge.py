@@ -4,21 +4,21 @@ It runs in the task's folder with a clean environment. Candidates run in its san
 """
 
 import json
-import math
 import os
 import sys
 import threading
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from multiprocessing.connection import Connection
-from numbers import Real
 from pathlib import Path
 from pickle import PicklingError
-from statistics import fmean
 from typing import Any, NamedTuple
 
 from evosearch.programs import guest
+from evosearch.programs.bar import Bar, rungs
 from evosearch.programs.reads import Reads
+from evosearch.programs.reports import Report, Unscored, summed
+from evosearch.programs.standins import provide_stand_ins
 from evosearch.sandbox.grants import PYTHON_FOLDERS
 from evosearch.sandbox.rules import Rules
 from evosearch.sandbox.warden import Died, Sandbox
@@ -26,16 +26,25 @@ from evosearch.search.candidate import Evaluation
 
 TRAIN, TEST = "train", "test"
 MAX_OUTPUT = 64 << 20  # bytes of JSON for one instance
-MAX_SCORE = 1e150  # so that arithmetic on scores cannot overflow
-_FORM_1 = ("instances", "run", "score")
 
 
 class Brief(NamedTuple):
-    evaluator: Path
-    filename: str
+    evaluator: Path | None
+    command: str | None
+    metric: str | None
     sign: int
     timeout: float
     rules: Rules
+
+
+class Case(NamedTuple):
+    """One evaluation."""
+
+    files: dict[str, str]
+    split: str = TRAIN
+    seed: int = 0
+    bar: Bar | None = None  # stop as soon as it clearly falls short of this
+    trace: bool = False  # note the files that the evaluator reads, here or in the sandbox
 
 
 class Invalid(Exception):
@@ -48,60 +57,101 @@ class Judge:
         self._sandbox = sandbox
         self._reads = Reads()
         known = set(sys.modules)
-        self._evaluator = guest.load_module(brief.evaluator)
-        self._whole = not all(hasattr(self._evaluator, name) for name in _FORM_1)
-        if self._whole and not hasattr(self._evaluator, "evaluate"):
-            raise Invalid("it must define evaluate(program_path), or instances, run and score")
+        self._evaluator: Any = brief.evaluator and guest.load_module(brief.evaluator)
+        needed = ("instances", "score") if brief.command else ("instances", "run", "score")
+        self._by_instance = all(hasattr(self._evaluator, name) for name in needed)
+        if self._evaluator and not self._by_instance:
+            if brief.command:
+                raise Invalid("beside a command, it must define instances and score")
+            if not hasattr(self._evaluator, "evaluate"):
+                raise Invalid("it must define evaluate(program_path), or instances, run and score")
         sandbox.warm(name for name in sys.modules.copy() if name not in known and _is_library(name))
-        self._instances = cache(lambda split: list(self._evaluator.instances(split) or ()))
-        if not self._whole and not self._instances(TRAIN):
+        self._instances = cache(
+            lambda split: list((self._by_instance and self._evaluator.instances(split)) or ())
+        )
+        if self._by_instance and not self._instances(TRAIN):
             raise Invalid(f"instances({TRAIN!r}) is empty")
 
     def test_scale(self) -> float:
         """The size of the test split relative to the training split; 0 if there is none."""
-        return 0 if self._whole else len(self._instances(TEST)) / len(self._instances(TRAIN))
+        return len(self._instances(TEST)) / max(len(self._instances(TRAIN)), 1)
 
-    def evaluate(self, source: str, split: str, trace: bool) -> tuple[Evaluation, set[Path]]:
-        """With `trace`, also the files that the evaluator has read, here or in the sandbox."""
+    def evaluate(self, case: Case) -> tuple[Evaluation, set[Path]]:
         brief = self._brief
-        instances = [] if self._whole else self._instances(split)
+        assignment = guest.Assignment(
+            case.files,
+            brief.evaluator,
+            brief.command,
+            brief.metric,
+            self._by_instance,
+            case.seed,
+            case.trace,
+        )
         read: list[str] = []
 
-        def converse(channel: Connection) -> list[Any]:
-            channel.send(
-                guest.Assignment(brief.evaluator, brief.filename, source, self._whole, trace)
-            )
+        def converse(channel: Connection) -> Evaluation:
+            channel.send(assignment)
             receive = partial(_receive, channel, read)
-            if self._whole:
-                return [receive()]
-            return [_run(channel, receive, instance) for instance in instances]
+            if not self._by_instance:
+                return summed([Report.of(receive())], brief.sign)
+            instances = self._instances(case.split)
+            if brief.command:
+                outputs = _run_all(channel, receive, instances)
+                return summed(self._score(instances, outputs), brief.sign)
+            return self._race(instances, partial(_run, channel, receive), case.bar)
 
         try:
-            timeout = brief.timeout * (max(self.test_scale(), 1) if split == TEST else 1)
-            outputs = self._sandbox.run(converse, timeout)
-            scores = outputs if self._whole else map(self._score, instances, outputs)
-            behaviour = tuple(brief.sign * _finite(score) for score in scores)
-            evaluation = Evaluation(fmean(behaviour), behaviour)
-        except (Died, Invalid, OverflowError) as reason:
+            timeout = brief.timeout * (max(self.test_scale(), 1) if case.split == TEST else 1)
+            evaluation = self._sandbox.run(converse, timeout)
+        except (Died, Invalid, Unscored, OverflowError) as reason:
             evaluation = Evaluation(error=str(reason))
-        files = map(Path, read + self._reads.drain()) if trace else ()
+        files = map(Path, read + self._reads.drain()) if case.trace else ()
         return evaluation, {file for file in files if not _is_installed(file)}
 
-    def _score(self, instance: Any, output: Any) -> Any:
+    def _race(self, instances: list[Any], run: Callable[[Any], Any], bar: Bar | None) -> Evaluation:
+        sign, reports = self._brief.sign, dict[int, Report]()
+        for numbers in rungs(len(instances)):
+            scores = {n: sign * report.score for n, report in reports.items()}
+            if bar and (estimate := bar.missed_by(scores)) is not None:
+                return Evaluation(estimate, partial=True)
+            batch = [instances[n] for n in numbers]
+            reports.update(zip(numbers, self._score(batch, list(map(run, batch))), strict=True))
+        return summed([reports[n] for n in sorted(reports)], sign)
+
+    def _score(self, instances: list[Any], outputs: list[Any]) -> list[Report]:
         try:
-            return self._evaluator.score(instance, output)
+            with self._sandbox.off_the_clock():
+                results = list(map(self._evaluator.score, instances, outputs))
         except Exception as error:
-            raise Invalid(guest.describe(error, self._brief.evaluator)) from None
+            raise Invalid(guest.describe(error, Path(self._evaluator.__file__))) from None
+        return [Report.of(result, self._brief.metric) for result in results]
+
+
+def _run_all(channel: Connection, receive: Callable[[], Any], instances: list[Any]) -> list[str]:
+    """A command reads a line for each instance, and writes a line for each."""
+    shown = map(_public, instances)
+    try:
+        lines = [one if isinstance(one, str) else json.dumps(one) for one in shown]
+    except (TypeError, ValueError) as error:
+        raise Invalid(f"an instance for a command must be text or JSON: {error}") from None
+    channel.send("".join(f"{line}\n" for line in lines))
+    outputs = str(receive()).splitlines()
+    if len(outputs) != len(instances):
+        raise Invalid(f"$RESULT has {len(outputs)} lines for {len(instances)} instances")
+    return outputs
+
+
+def _public(instance: Any) -> Any:
+    if not isinstance(instance, Mapping):
+        return instance
+    return {k: v for k, v in instance.items() if k not in ("private", "stream")}
 
 
 def _run(channel: Connection, receive: Callable[[], Any], instance: Any) -> Any:
     """Hand over an instance without its private part, and any stream one input at a time."""
-    stream = None
-    if isinstance(instance, Mapping):
-        stream = instance.get("stream")
-        instance = {k: v for k, v in instance.items() if k not in ("private", "stream")}
+    stream = instance.get("stream") if isinstance(instance, Mapping) else None
     try:
-        channel.send((instance, None if stream is None else len(stream)))
+        channel.send((_public(instance), None if stream is None else len(stream)))
     except (PicklingError, AttributeError, TypeError) as error:
         raise Invalid(f"an instance must be picklable, and a stream a list: {error}") from None
     if stream is None:
@@ -126,12 +176,6 @@ def _receive(channel: Connection, read: list[str]) -> Any:
         raise Invalid(f"its output is not plain data of at most {MAX_OUTPUT >> 20} MB") from None
 
 
-def _finite(score: Any) -> float:
-    if isinstance(score, bool) or not isinstance(score, Real) or not math.isfinite(score):
-        raise Invalid(f"the score is {score!r:.100}, not a finite number")
-    return max(-MAX_SCORE, min(float(score), MAX_SCORE))
-
-
 def _is_library(module: str) -> bool:
     """Installed code is safe to import in the warden; the task's own may hold answers."""
     file = getattr(sys.modules[module], "__file__", None)
@@ -152,16 +196,16 @@ def _exit_with_parent(lifeline: int) -> None:
 def main() -> None:
     parent, lifeline = Connection(int(sys.argv[1])), int(sys.argv[2])
     brief: Brief = parent.recv()
-    sys.path[:0] = [str(brief.evaluator.parent), str(Path.cwd())]
+    evaluator = brief.evaluator or Path("command").absolute()
+    sys.path[:0] = [str(evaluator.parent), str(Path.cwd())]
+    provide_stand_ins()
     sandbox = Sandbox(brief.rules, guest.serve)
     threading.Thread(target=_exit_with_parent, args=[lifeline], daemon=True).start()
     try:
         judge = Judge(brief, sandbox)
         parent.send(judge.test_scale())
     except BaseException as error:
-        parent.send(
-            str(error) if isinstance(error, Invalid) else guest.describe(error, brief.evaluator)
-        )
+        parent.send(str(error) if isinstance(error, Invalid) else guest.describe(error, evaluator))
         return
     while True:
-        parent.send(judge.evaluate(*parent.recv()))
+        parent.send(judge.evaluate(parent.recv()))

@@ -3,15 +3,19 @@
 import ast
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from pygments.lexers import find_lexer_class_for_filename
-from pygments.token import Comment, Whitespace
+from pygments.token import Comment, Name, Whitespace, _TokenType
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
 _FREE_FORM = (".c", ".cc", ".cpp", ".cs", ".cu", ".java", ".rs", ".sql")  # layout means nothing
+_LIBRARIES = {"np": "import numpy as np"} | {  # those that models use without importing
+    name: f"import {name}"
+    for name in ("functools", "heapq", "itertools", "math", "numpy", "random")
+}
 
 
 class Language:
@@ -45,6 +49,20 @@ class Language:
         """How every version of it starts, if it is one function; else nothing."""
         return ""
 
+    def tokens(self, code: str) -> Iterator[tuple[int, _TokenType, str]]:
+        """Each with its position and kind; none if the language is unknown."""
+        return self._lexer().get_tokens_unprocessed(code) if self._lexer else iter(())
+
+    def variables(self, code: str) -> list[str]:
+        names = (
+            text
+            for at, kind, text in self.tokens(code)
+            if kind is Name
+            and code[at - 1 : at] != "."
+            and not code.startswith(("(", "."), at + len(text))
+        )
+        return list(dict.fromkeys(names))
+
     def canonical(self, program: str) -> str:
         """The same for programs that differ only in comments and spacing."""
         if self._lexer is None:
@@ -64,7 +82,7 @@ class Language:
 
 class Python(Language):
     def parses(self, code: str) -> bool:
-        return bool(_statements(code))
+        return bool(statements_of(code))
 
     def fault(self, code: str) -> str | None:
         try:
@@ -74,17 +92,17 @@ class Python(Language):
         return None if statements else "the reply holds no code"
 
     def names(self, code: str) -> set[str]:
-        return _bound(s for s in _statements(code) if not isinstance(s, _IMPORTS))
+        return _bound(s for s in statements_of(code) if not isinstance(s, _IMPORTS))
 
     def outline(self, block: str) -> str:
-        kept = [_stub(statement) for statement in _statements(block)]
+        kept = [_stub(statement) for statement in statements_of(block)]
         return "\n".join(ast.unparse(statement) for statement in kept if statement)
 
     def opening(self, block: str) -> str:
-        match [s for s in _statements(block) if not isinstance(s, _IMPORTS)]:
+        match [s for s in statements_of(block) if not isinstance(s, _IMPORTS)]:
             case [ast.FunctionDef() as function]:
                 function.body = [ast.Pass()]
-                imports = [ast.unparse(s) for s in _statements(block) if isinstance(s, _IMPORTS)]
+                imports = [ast.unparse(s) for s in statements_of(block) if isinstance(s, _IMPORTS)]
                 return "\n".join([*imports, ast.unparse(function).removesuffix("\n    pass")])
         return ""
 
@@ -107,13 +125,18 @@ class Python(Language):
         return next((code[:end] for end in ends[:-9:-1] if self.parses(code[:end])), "")
 
     def tidied(self, code: str, start: str, frozen: str) -> str:
-        statements, original = _statements(code), _statements(start)
+        statements, original = statements_of(code), statements_of(start)
         taken = self.names(frozen) - self.names(start)  # these must keep their frozen values
         kept = [s for s in statements if isinstance(s, _IMPORTS) or not _bound([s]) & taken]
         if all(isinstance(s, _DEFINITIONS + _IMPORTS) for s in original):
-            kept = _without_demonstrations(kept, _read(_statements(frozen)))
+            kept = _without_demonstrations(kept, _read(statements_of(frozen)))
         bound = _bound(kept)
-        forgotten = [s for s in original if isinstance(s, _IMPORTS) and not _bound([s]) <= bound]
+        forgotten: list[ast.stmt] = [
+            s for s in original if isinstance(s, _IMPORTS) and not _bound([s]) <= bound
+        ]
+        unknown = _read(kept) - bound - _bound(forgotten) - _bound(statements_of(frozen))
+        for name in sorted(unknown & _LIBRARIES.keys()):
+            forgotten += statements_of(_LIBRARIES[name])
         if kept == statements and not forgotten:
             return code
         future_first = sorted(
@@ -158,7 +181,7 @@ def _parse(code: str) -> list[ast.stmt]:
         raise SyntaxError(str(error)) from None
 
 
-def _statements(code: str) -> list[ast.stmt]:
+def statements_of(code: str) -> list[ast.stmt]:
     try:
         return _parse(code)
     except SyntaxError:

@@ -1,63 +1,81 @@
-"""Generation, mutation and recombination of programs."""
+"""The arms that the allocator chooses among: each prompt, on each model."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from random import Random
 
-from evosearch.models.base import Request
 from evosearch.models.meter import Meter
-from evosearch.programs.languages import Language
-from evosearch.programs.replies import Reader
-from evosearch.programs.source import Frame
-from evosearch.prompting import Question, Template
-from evosearch.search.candidate import Candidate, Family, Query
-from evosearch.task import ProgramTask
+from evosearch.programs.prompts import ARITIES, ProgramPrompts
+from evosearch.prompting import Prompted, Question
+from evosearch.search.candidate import Candidate, Query
+from evosearch.search.pool import Pool
 
-# After a lone function, what small models write next is a demonstration that we would pay for.
-_DEMONSTRATIONS = ("\n# Example", "\n# Test", "\nprint(")
+STALLED = 16  # queries without a new best
+LONG = 600  # characters in a block, above which an edit is cheaper than a rewrite
 
 
-class ProgramPrompts:
-    def __init__(self, task: ProgramTask, start: str, frame: Frame, language: Language) -> None:
-        self._task = task
-        self._frame = frame
-        self._language = language
-        self._start = frame.block(start)
-        self._outline = language.outline(self._start)
-        lone_function = language.opening(self._start)
-        opening = (task.opening or lone_function).rstrip()
-        self._begun = f"```{language.tags[0]}\n{opening}".rstrip()
-        self._stop = ("\n```", *(_DEMONSTRATIONS if lone_function else ()))
-        if opening.rpartition("\n")[2].lstrip().startswith("return"):
-            self._stop = ("\n```", "\n\n")  # only an expression is left to write
-        self._reader = Reader(frame, language, start)
-        self._templates = {f: Template("program", f, getattr(task.prompts, f)) for f in Family}
-        for arity, family in enumerate(Family):  # a broken template fails before any query
-            self._prompt(family, [{"code": self._start, "score": "0"}] * arity)
+class Repair(Prompted):
+    def parents(self, pool: Pool, rng: Random) -> Sequence[Candidate] | None:
+        return [pool.broken] if pool.broken else None
 
-    def pose(self, meter: Meter, query: Query, parents: Sequence[Candidate]) -> Question:
-        shown = [
-            {
-                "code": self._frame.block(p.genome),
-                "score": f"{self._task.score_of(p.utility):.6g}",
-            }
-            for p in parents
+
+class Rethink(Prompted):
+    def parents(self, pool: Pool, rng: Random) -> Sequence[Candidate] | None:
+        return super().parents(pool, rng) if pool.stalled >= STALLED else None
+
+
+class Recombination(Prompted):
+    def parents(self, pool: Pool, rng: Random) -> Sequence[Candidate] | None:
+        if len(pool.members) < 2:
+            return None
+        [first] = pool.select(1, rng)
+        return first, pool.complement(first, rng)
+
+
+class Edit(Prompted):
+    def parents(self, pool: Pool, rng: Random) -> Sequence[Candidate] | None:
+        parents = super().parents(pool, rng)
+        return parents if parents and len(str(parents[0].genome)) > LONG else None
+
+
+_OPERATORS = {"repair": Repair, "rethink": Rethink, "recombination": Recombination, "edit": Edit}
+
+
+class Arms:
+    """An arm runs hotter the more of its recent replies behaved like an earlier program."""
+
+    MEMORY = 0.8
+
+    def __init__(self, prompts: ProgramPrompts, meters: Sequence[Meter]) -> None:
+        self._prompts = prompts
+        self._behaviours: set[int] = set()
+        self.by_name: dict[str, Prompted] = {}
+        for number, meter in enumerate(meters, 1):
+            for arm in prompts.samples:
+                name = arm if number == 1 else f"{arm}/{number}"
+                pose = partial(self._pose, arm, meter)
+                operator = _OPERATORS.get(arm, Prompted)
+                self.by_name[name] = operator(name, ARITIES.get(arm, 1), meter, pose)
+        self._repeats = dict.fromkeys(self.by_name, 0.0)
+
+    def usable(self, arms: Sequence[str]) -> list[Prompted]:
+        """Of `arms`, on every model, those that suit it and the program. The model must be open."""
+        return [
+            operator
+            for name, operator in self.by_name.items()
+            if (arm := name.partition("/")[0]) in arms
+            and (arm != "extension" or self._prompts.extends(operator.meter))
         ]
-        longest = max(map(len, [self._start, *(parent["code"] for parent in shown)]))
-        room = meter.max_tokens((64 if "\n\n" in self._stop else 384) + longest // 2)
-        request = Request(self._prompt(query.family, shown), query.seed, room)
-        if meter.begins_replies and "```" not in self._start:
-            request = replace(request, begun=self._begun, stop=self._stop)
-        edited = parents[0].genome if parents else None
-        return Question(request, lambda reply: self._reader.read(reply, edited))
 
-    def _prompt(self, family: Family, parents: list[dict[str, str]]) -> str:
-        before, after = self._frame.context
-        return self._templates[family].render(
-            goal=self._task.goal.strip(),
-            language=self._language.tags[0],
-            better="higher" if self._task.sign > 0 else "lower",
-            before=before,
-            after=after,
-            outline=self._outline,
-            parents=parents,
+    def tell(self, candidate: Candidate) -> None:
+        behaviour, name = hash(candidate.evaluation.behaviour), candidate.query.operator
+        repeated = candidate.duplicate or (candidate.viable and behaviour in self._behaviours)
+        self._behaviours.add(behaviour)
+        self._repeats[name] = (
+            self.MEMORY * self._repeats.get(name, 0) + (1 - self.MEMORY) * repeated
         )
+
+    def _pose(self, arm: str, meter: Meter, query: Query, parents: Sequence[Candidate]) -> Question:
+        request, read = self._prompts.pose(arm, meter, query.seed, parents)
+        return Question(replace(request, heat=self._repeats[query.operator]), read)

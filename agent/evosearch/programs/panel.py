@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from evosearch.errors import RunError, TaskError
-from evosearch.programs.judge import Brief
+from evosearch.programs.judge import Brief, Case
 from evosearch.search.candidate import Evaluation
 
 TRUSTED_SECONDS = 60  # for loading the evaluator or for its `score`, beyond a candidate's limit
@@ -65,13 +65,13 @@ class Panel:
         self._seats = asyncio.Semaphore(size)
         self._idle: list[_JudgeProcess] = []
 
-    async def evaluate(self, source: str, split: str, trace: bool = False) -> Evaluation:
-        """With `trace`, the files that the evaluator reads are added to `files_read`."""
+    async def evaluate(self, case: Case) -> Evaluation:
+        """The files that a traced case reads are added to `files_read`."""
         async with self._seats:
             judge = self._idle.pop() if self._idle else await self._appoint()
             limit = self._brief.timeout * max(self.test_scale, 1) + TRUSTED_SECONDS
             try:
-                evaluation, files = await asyncio.wait_for(judge.ask((source, split, trace)), limit)
+                evaluation, files = await asyncio.wait_for(judge.ask(case), limit)
                 self._idle.append(judge)
                 self.files_read |= files
             except BaseException as error:

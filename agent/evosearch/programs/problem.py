@@ -1,36 +1,47 @@
 """Improving a program, as a problem for the engine."""
 
 import hashlib
+import logging
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from evosearch.errors import TaskError
+from evosearch.models.base import Answer
 from evosearch.models.meter import Meter
+from evosearch.programs.bar import Bar
 from evosearch.programs.baselines import ProgramBaselines
 from evosearch.programs.fingerprint import Fingerprint, digest
-from evosearch.programs.isolation import environment_for, explained, rules_for
-from evosearch.programs.judge import TEST, TRAIN, Brief
+from evosearch.programs.isolation import environment_for, rules_for
+from evosearch.programs.judge import TEST, Brief, Case
 from evosearch.programs.languages import Language
-from evosearch.programs.operators import ProgramPrompts
+from evosearch.programs.operators import Arms
 from evosearch.programs.panel import Panel
-from evosearch.programs.source import read_program
-from evosearch.prompting import Prompted
+from evosearch.programs.prompts import ProgramPrompts
+from evosearch.programs.scoring import Scorer
+from evosearch.programs.source import Genome, Layout
+from evosearch.programs.tuning import Tuner
 from evosearch.search.budget import Cost
-from evosearch.search.candidate import Candidate, Evaluation, Family
+from evosearch.search.candidate import Candidate, Evaluation
 from evosearch.search.operator import Operator
+from evosearch.search.pool import Pool
 from evosearch.search.problem import Baselines, Test
 from evosearch.task import ModelSettings, ProgramTask
 
+log = logging.getLogger(__name__)
+
+VALIDATION_SEEDS = 1000  # the first; the search never uses these
+
 
 class ProgramProblem:
-    finalists = 1
-    noise = 0.0
-    evaluation_cost = 1.0  # next to nothing, as users pay for tokens
+    finalists = 3
+    repairs = True
+    operators: Sequence[Operator]  # these two depend on what the open models can do
+    baselines: Baselines
 
     def __init__(
         self,
@@ -41,50 +52,95 @@ class ProgramProblem:
     ) -> None:
         self._task = task
         self._home = home.resolve()
-        self._language = Language.of(task.program)
-        self.start, frame = read_program(task.program)
-        prompts = ProgramPrompts(task, self.start, frame, self._language)
+        self._layout = layout = Layout(task.program)
+        self._languages = {name: Language.of(Path(name)) for name in layout.names}
+        self.starts: Sequence[Genome] = [layout.start, *map(layout.alternative, task.starts)]
+        self._prompts = ProgramPrompts(task, layout, self._languages)
+
         rules = rules_for(task, home, run_marker)
-        brief = Brief(task.evaluator, task.program.name, task.sign, task.sandbox.timeout, rules)
+        brief = Brief(
+            task.evaluator, task.command, task.metric, task.sign, task.sandbox.timeout, rules
+        )
         seats = min(task.concurrency, os.cpu_count() or 1)
         self._panel = Panel(brief, home, environment_for(task), seats)
-        self.lanes = 2 * task.concurrency
+        self._scorer = Scorer(task, self._panel)
+        self._tuner = task.tune and Tuner(
+            self._scorer, layout, self._languages, task.tune.evaluations, task.budget.queries
+        )
+        self._rivals = Pool(task.pool.size)
         self._start_evaluation = Evaluation()
         self._start_seconds = 0.0
         self._fingerprint: Fingerprint | None = None
+        self.lanes = 2 * task.concurrency
+        self.noise = 0.0
 
-        meter = connect(task.model)
-        self.operators: Sequence[Operator] = [
-            Prompted(family.value, arity, meter, partial(prompts.pose, meter))
-            for arity, family in enumerate(Family)
-        ]
-        self.repertoire: Sequence[Operator] = self.operators
-        generation, mutation, _ = self.operators
-        self.baselines: Baselines = ProgramBaselines(generation, mutation, task.pool.size)
+        self._meters = list(map(connect, task.models))
+        self._arms = Arms(self._prompts, self._meters)
+        self.repertoire: Sequence[Operator] = list(self._arms.by_name.values())
+
+    @property
+    def overhead(self) -> float:
+        """A short query's cost, since even the cheapest uses up one of the budget's."""
+        prompt = Answer(len(self._prompts.samples["generation"]) // 4, 0)
+        return fmean(meter.weigh(prompt) for meter in self._meters)
 
     async def open(self) -> None:
         began = time.monotonic()
-        self._start_evaluation = await self._evaluate(self.start, TRAIN, trace=True)
-        self._start_seconds = time.monotonic() - began
-        if error := self._start_evaluation.error:
-            raise TaskError(f"the starting program {self._task.program} fails: {error}")
+        start = await self._scorer.judge(Case(self._layout.files(self.starts[0]), trace=True))
+        self._start_evaluation, self._start_seconds = start, time.monotonic() - began
+        self._check(start)
         self._fingerprint = Fingerprint(self._task, self._home, self._panel.files_read)
+        self._scorer.check = self._fingerprint.check
+        self.operators = self._arms.usable(self._task.arms)
+        sampler, *steps = (
+            op for op in self.operators if op.name in ("generation", "mutation", "extension")
+        )
+        self.baselines = ProgramBaselines(sampler, steps, self._task.pool.size)
 
-    def identity(self, genome: str) -> str:
-        return hashlib.sha256(self._language.canonical(genome).encode()).hexdigest()[:32]
+    def identity(self, genome: Genome) -> str:
+        files = self._layout.files(genome).items()
+        canonical = "\0".join(self._languages[name].canonical(text) for name, text in files)
+        return hashlib.sha256(canonical.encode()).hexdigest()[:32]
 
-    async def evaluate(self, genome: str) -> Evaluation:
-        if genome == self.start:
-            return self._start_evaluation
-        return await self._evaluate(genome, TRAIN)
+    async def evaluate(self, genome: Genome) -> Evaluation:
+        files, members = self._layout.files(genome), self._rivals.members
+        if genome in self.starts:
+            known = genome == self.starts[0]
+            start = self._start_evaluation if known else await self._scorer.score(files)
+            return start if start.error else await self._scorer.confirm(files, start)
+        full = len(members) == self._rivals.size
+        bar = Bar(members[len(members) // 2].evaluation.behaviour) if full else None
+        evaluation = await self._scorer.score(files, bar)
+        if self._tuner and not evaluation.error:
+            evaluation = await self._tuner.tune(files, evaluation, self._leader)
+        leader = self._leader()
+        if evaluation.partial or (evaluation.utility, evaluation.ties) <= (
+            leader.utility,
+            leader.ties,
+        ):
+            return evaluation
+        files = self._layout.files(evaluation.improved or genome)
+        confirmed = await self._scorer.confirm(files, evaluation)
+        return replace(confirmed, trials=evaluation.trials, improved=evaluation.improved)
+
+    def tell(self, candidate: Candidate) -> None:
+        self._rivals.add(candidate)
+        self.noise = 2 * self._leader().noise
+        self._arms.tell(candidate)
+        if self._tuner:
+            self._tuner.tell(candidate)
 
     async def validate(self, candidate: Candidate) -> float:
-        return candidate.utility
+        if not (self.noise and candidate.viable and self._task.rescore):
+            return candidate.utility
+        seeds = range(VALIDATION_SEEDS, VALIDATION_SEEDS + self._task.rescore)
+        fresh = await self._scorer.repeat(self._layout.files(candidate.genome), seeds)
+        return fmean([e.utility for e in fresh if not e.error] or [candidate.utility])
 
     async def test(self, candidate: Candidate) -> Test:
         if not self._panel.test_scale:
             return Test()
-        evaluation = await self._evaluate(candidate.genome, TEST)
+        evaluation = await self._scorer.judge(Case(self._layout.files(candidate.genome), TEST))
         return Test(error=evaluation.error) if evaluation.error else Test(evaluation.utility)
 
     def controls(
@@ -93,22 +149,33 @@ class ProgramProblem:
         return {}
 
     def closing_cost(self) -> Cost:
-        return Cost(seconds=3 * self._start_seconds * self._panel.test_scale)
+        repeats = (self.finalists + 2) * self._task.rescore if self.noise else 0
+        return Cost(seconds=self._start_seconds * (3 * self._panel.test_scale + repeats))
 
     def fingerprint(self, registered: Iterable[str]) -> Mapping[str, Any]:
         known = self._fingerprint.digests if self._fingerprint else {}
         return known | {name: digest(self._home / name) for name in registered if name not in known}
 
-    def export(self, genome: str, findings: Mapping[str, Any]) -> dict[str, str]:
-        return {f"best{self._task.program.suffix}": genome}
+    def export(self, genome: Genome, findings: Mapping[str, Any]) -> dict[str, str]:
+        if isinstance(genome, str):
+            return {f"best{Path(self._layout.names[0]).suffix}": genome}
+        return {f"best/{name}": text for name, text in genome.items()}
 
     def close(self) -> None:
         self._panel.close()
 
-    async def _evaluate(self, source: str, split: str, trace: bool = False) -> Evaluation:
-        evaluation = await self._panel.evaluate(source, split, trace)
-        if self._fingerprint:
-            self._fingerprint.check()
-        return replace(
-            evaluation, error=evaluation.error and explained(evaluation.error, self._task)
-        )
+    def _leader(self) -> Evaluation:
+        return self._rivals.members[0].evaluation if self._rivals.members else Evaluation()
+
+    def _check(self, start: Evaluation) -> None:
+        """A start that cannot be scored points to a broken task, unless it is empty."""
+        task = self._task
+        if not start.behaviour:
+            if any(text.strip() for text in self._layout.files(self.starts[0]).values()):
+                raise TaskError(f"the starting program {task.program[0]} fails: {start.error}")
+            return
+        if unknown := [m for m in [*task.constraints, *task.tie_breaks] if m not in start.metrics]:
+            given = ", ".join(start.metrics) or "none"
+            raise TaskError(f"the evaluator gives no metric {unknown[0]}; its others are: {given}")
+        if start.error:
+            log.warning("The starting program is ruled out: %s", start.error)

@@ -2,48 +2,50 @@
 
 import re
 import textwrap
+from contextlib import suppress
 
 from evosearch.models.base import Reply, without_reasoning
 from evosearch.programs.edits import apply_edits, has_edits
 from evosearch.programs.languages import Language
 from evosearch.programs.snippets import snippets
-from evosearch.programs.source import MARKER, MAX_PROGRAM, Frame
+from evosearch.programs.source import MARKER, MAX_PROGRAM, Files, Frame
 from evosearch.prompting import Unusable
 
 MAX_REPLY = 1 << 20  # characters, reasoning aside
+_BETWEEN_BLOCKS = "\n\0\n"
 
 _REMARK = re.compile(r'"""[\s\S]*?(?:"""|\Z)|/\*[\s\S]*?(?:\*/|\Z)|(?<!\S)(?://|#(?!\w)|-- ).*')
 _LITERAL = re.compile(r'"[^"]*"|\d[\d.]*|\s')
 
 
 class Reader:
-    def __init__(self, frame: Frame, language: Language, start: str) -> None:
-        self._frame = frame
+    """Reads a new version of one block of `parent`. The interface is that of the block `start`."""
+
+    def __init__(self, parent: str, number: int, language: Language, start: str) -> None:
+        frames = Frame.all(parent)
+        self._frame = frame = frames[number]
+        self._number, self._blocks = number, len(frames)
+        self._parent = frame.block(parent)
         self._language = language
-        self._start = frame.block(start)
+        self._start = start
         # An indented block is the inside of something, and has no interface of its own.
-        self._interface = set() if frame.indent else language.names(self._start)
+        self._interface = set() if frame.indent else language.names(start)
         self._before, self._after = (list(_shapes(part).values()) for part in frame.context)
 
-    def read(self, reply: Reply, parent: str | None = None) -> str:
-        """The whole program that `reply` proposes. Edits apply to `parent`."""
-        text = without_reasoning(reply.text).replace("\r\n", "\n")
-        if len(text) > MAX_REPLY:
-            raise Unusable(f"the reply is over {MAX_REPLY} characters")
-        if not has_edits(text):
-            code = self._likeliest(text, reply.cut_off)
-        elif reply.cut_off:
-            raise Unusable("the edits may be incomplete")
-        else:
-            code = apply_edits(text, self._start if parent is None else self._frame.block(parent))
+    def read(self, reply: Reply) -> str:
+        """The whole file that `reply` proposes."""
+        text = _answer(reply)
+        if has_edits(text):
+            return self.program(apply_edits(text, self._parent))
+        return self.program(self._likeliest(text, reply.cut_off))
+
+    def program(self, code: str) -> str:
+        """The whole file, with `code` for the block."""
         if fault := self._fault(code):
             raise Unusable(fault)
         if not self._frame.indent:
             code = self._language.tidied(code, self._start, "\n".join(self._frame.context))
-        program = self._frame.program(MARKER.sub("", code))
-        if len(program) > MAX_PROGRAM:
-            raise Unusable(f"the program is over {MAX_PROGRAM} characters")
-        return program
+        return _bounded(self._frame.program(MARKER.sub("", code)))
 
     def _likeliest(self, text: str, cut_off: bool) -> str:
         """The snippet that is most like the block. Of two versions of it, the later is final."""
@@ -67,11 +69,11 @@ class Reader:
 
     def _block_of(self, code: str) -> str:
         """Models often send the whole file back, with its markers or without."""
-        try:
-            if (frame := Frame.of(code)).head:
-                return frame.block(code)
-        except ValueError:
-            code = MARKER.sub("", code)
+        with suppress(ValueError):
+            frames = Frame.all(code)
+            if frames[0].head and len(frames) in (1, self._blocks):
+                return frames[self._number % len(frames)].block(code)
+        code = MARKER.sub("", code)
         lines, shapes = code.split("\n"), _shapes(code)
         numbers, seen = list(shapes), list(shapes.values())
         first, last = len(self._before), len(seen) - len(self._after)
@@ -79,6 +81,39 @@ class Reader:
             end = numbers[last] if self._after and seen[last:] == self._after else None
             lines = lines[numbers[first] if first else 0 : end]
         return textwrap.dedent("\n".join(lines)).strip("\n")
+
+
+def edited(files: Files, reply: Reply) -> Files:
+    """After the reply's edits, which may be to any of the blocks."""
+    if not has_edits(text := _answer(reply)):
+        raise Unusable("the reply holds no SEARCH and REPLACE edits")
+    places = [(name, frame) for name, code in files.items() for frame in Frame.all(code)]
+    old = [frame.inner(files[name]).replace("\r\n", "\n") for name, frame in places]
+    new = apply_edits(text, _BETWEEN_BLOCKS.join(old)).split(_BETWEEN_BLOCKS)
+    if len(new) != len(old):
+        raise Unusable("an edit runs past the end of its block")
+    result = dict(files)
+    for (name, frame), was, now in reversed(list(zip(places, old, new, strict=True))):
+        if now != was:
+            end = len(files[name]) - len(frame.tail)  # later blocks are done, so this still holds
+            block = MARKER.sub("", now).rstrip("\n") + "\n"
+            result[name] = _bounded(frame.head + block + result[name][end:])
+    return result
+
+
+def _answer(reply: Reply) -> str:
+    text = without_reasoning(reply.text).replace("\r\n", "\n")
+    if len(text) > MAX_REPLY:
+        raise Unusable(f"the reply is over {MAX_REPLY} characters")
+    if reply.cut_off and has_edits(text):
+        raise Unusable("the edits may be incomplete")
+    return text
+
+
+def _bounded(program: str) -> str:
+    if len(program) > MAX_PROGRAM:
+        raise Unusable(f"the program is over {MAX_PROGRAM} characters")
+    return program
 
 
 def _shapes(code: str) -> dict[int, str]:

@@ -1,42 +1,54 @@
-"""A program's text: the block that may change, between frozen parts that never do."""
+"""A program's text: the blocks that may change, between frozen parts that never do."""
 
+import os
 import re
 import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from evosearch.errors import TaskError
 
-MAX_PROGRAM = 256 * 1024  # characters
+Files = dict[str, str]  # text by relative path, the main file first
+Genome = str | Files  # a program of one file is its text
+
+MAX_PROGRAM = 256 * 1024  # characters in one file
+MAX_BLOCKS = 64  # in one file
 START, END = "EVOLVE-BLOCK-START", "EVOLVE-BLOCK-END"
 MARKER = re.compile(rf"^[^\w\n]*({START}|{END})\b.*\n?", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class Frame:
-    """The frozen text around the block, markers included."""
+    """The text around one block, markers included."""
 
     head: str = ""
     tail: str = ""
     indent: str = ""
 
     @classmethod
-    def of(cls, text: str) -> "Frame":
+    def all(cls, text: str) -> list["Frame"]:
+        """One for each block. A text without markers is one block."""
         markers = list(MARKER.finditer(text))
-        if not markers:
-            return cls()
-        if [marker[1] for marker in markers] != [START, END]:
+        if [marker[1] for marker in markers] != [START, END] * (len(markers) // 2):
             lines = ", ".join(str(text.count("\n", 0, marker.start()) + 1) for marker in markers)
-            raise ValueError(
-                f"it needs one {START} and then one {END}; markers are on line {lines}"
-            )
-        start, end = markers
-        code = text[start.end() : end.start()].lstrip("\r\n") or end[0]
-        return cls(text[: start.end()], text[end.start() :], code[: -len(code.lstrip(" \t"))])
+            raise ValueError(f"each {START} needs an {END} after it; markers are on line {lines}")
+        if len(markers) > 2 * MAX_BLOCKS:
+            raise ValueError(f"it has over {MAX_BLOCKS} blocks")
+        frames = []
+        for start, end in zip(markers[::2], markers[1::2], strict=True):
+            code = text[start.end() : end.start()].lstrip("\r\n") or end[0]
+            indent = code[: -len(code.lstrip(" \t"))]
+            frames.append(cls(text[: start.end()], text[end.start() :], indent))
+        return frames or [cls()]
+
+    def inner(self, program: str) -> str:
+        """The block as it stands in the file."""
+        return program[len(self.head) : len(program) - len(self.tail)]
 
     def block(self, program: str) -> str:
         """Unindented, and with plain newlines."""
-        inner = program[len(self.head) : len(program) - len(self.tail)].replace("\r\n", "\n")
+        inner = self.inner(program).replace("\r\n", "\n")
         return re.sub(rf"(?m)^{self.indent}", "", inner).strip("\n")
 
     def program(self, block: str) -> str:
@@ -51,11 +63,46 @@ class Frame:
         return before.strip("\n"), after.strip("\n")
 
 
-def read_program(path: Path) -> tuple[str, Frame]:
+class Layout:
+    """A program's files, and where in them its blocks are."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        """With no paths, the program is an empty Python file."""
+        root = os.path.commonpath([path.parent for path in paths]) if paths else ""
+        files = {str(path.relative_to(root)): read_program(path) for path in paths}
+        files = files or {"program.py": ""}
+        self.names = list(files)
+        self.start = self.genome(files)
+        self.blocks = _blocks(files)
+
+    def files(self, genome: Genome) -> Files:
+        return {self.names[0]: genome} if isinstance(genome, str) else genome
+
+    def genome(self, files: Files) -> Genome:
+        return files if len(files) > 1 else files[self.names[0]]
+
+    def alternative(self, path: Path) -> Genome:
+        """Another start: a file for the main one, or a folder that holds any of the files."""
+        files = dict(self.files(self.start))
+        given = {name: path / name for name in files} if path.is_dir() else {self.names[0]: path}
+        found = {name: read_program(file) for name, file in given.items() if file.is_file()}
+        if not found:
+            raise TaskError(f"{path} holds none of the program's files: {', '.join(files)}")
+        if _blocks(files | found) != self.blocks:
+            raise TaskError(f"{path} must have as many evolve blocks as the program has")
+        return self.genome(files | found)
+
+
+def _blocks(files: Files) -> list[tuple[str, int]]:
+    """Each block's file, and its number there."""
+    return [(name, n) for name, text in files.items() for n in range(len(Frame.all(text)))]
+
+
+def read_program(path: Path) -> str:
     if path.stat().st_size > MAX_PROGRAM:
         raise TaskError(f"{path} is over {MAX_PROGRAM // 1024} KB, the limit for a program")
     try:
-        text = path.read_bytes().decode("utf-8-sig")
-        return text, Frame.of(text)
+        Frame.all(text := path.read_bytes().decode("utf-8-sig"))
     except ValueError as error:
         raise TaskError(f"{path}: {error}") from None
+    return text

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import os
 import shutil
 import time
 from collections.abc import Iterator
@@ -20,7 +21,7 @@ from evosearch.task import ProgramTask, Task
 def fresh(task_file: Path, out: Path | None) -> Iterator[tuple[Path, History]]:
     """A new run in `out`, or under runs/. One that fails its checks leaves nothing behind."""
     existed = out is not None and out.exists()
-    folder = _claim(out) if out else _invent(task_file)
+    folder = _claim(out) if out else invent(task_file)
     with closing(journal.Journal(folder)) as store:
         history = History(store)
         if history.opening:
@@ -43,12 +44,16 @@ def snapshot(folder: Path, task: Task) -> None:
     settings = io.StringIO()
     YAML().dump(task.model_dump(mode="json", exclude_none=True), settings)
     write(folder / "task" / "task.yaml", settings.getvalue())
-    for file in (task.program, task.evaluator) if isinstance(task, ProgramTask) else ():
-        shutil.copyfile(file, folder / "task" / file.name)
+    code = task.code if isinstance(task, ProgramTask) else []
+    for file in code:
+        copy = folder / "task" / file.relative_to(os.path.commonpath([f.parent for f in code]))
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
 
 
 def write(path: Path, text: str) -> None:
     """Replace a file in one step, so that a crash leaves the old one whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.draft")
     draft.write_bytes(text.encode())
     draft.replace(path)
@@ -57,7 +62,7 @@ def write(path: Path, text: str) -> None:
 def _claim(out: Path) -> Path:
     if (out / journal.FILE).exists():
         raise TaskError(f"{out} already holds a run: give another --out, or `evo resume` it")
-    ours = ("task", "result.json", "best.*")
+    ours = ("task", "result.json", "best", "best.*")
     if taken := [path for pattern in ours for path in out.glob(pattern)]:
         raise TaskError(f"a run would overwrite {taken[0]}: give another --out")
     try:
@@ -67,9 +72,9 @@ def _claim(out: Path) -> Path:
     return out
 
 
-def _invent(task_file: Path) -> Path:
+def invent(task_file: Path, prefix: str = "") -> Path:
     name = task_file.resolve().parent.name if task_file.stem == "task" else task_file.stem
-    stem = f"runs/{name}-{time.strftime('%Y%m%d-%H%M%S')}"
+    stem = f"runs/{prefix}{name}-{time.strftime('%Y%m%d-%H%M%S')}"
     names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
     while True:
         with suppress(FileExistsError):

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from typing import Any
 
 from evosearch.runs.journal import Event, Journal
@@ -21,7 +21,10 @@ class History:
         self.registration: dict[str, Any] = {}
         self.candidates: dict[int, Candidate] = {}
         self.pending: dict[int, Query] = {}
+        self.count = 0  # of the queries asked
+        self.start: Candidate | None = None  # the best of the starts
         self.leader: Candidate | None = None
+        self.tokens: Counter[int] = Counter()  # by query
         self.answers: dict[str, dict[str, Any]] = {}
         self.usage: Counter[str] = Counter()
         self.dollars: float | None = None
@@ -64,7 +67,7 @@ class History:
     def queries(self) -> list[Query]:
         """Those that are spent: evaluated, or at least answered."""
         answered = [q for q in self.pending.values() if q.key in self.answers]
-        return [c.query for c in self.candidates.values() if c.id] + answered
+        return [c.query for c in self.candidates.values() if c.id > 0] + answered
 
     def record(self, kind: str, **data: Any) -> None:
         event = Event(self.seconds, kind, data)
@@ -77,7 +80,7 @@ class History:
         self.record("query", **asdict(query))
 
     def told(self, candidate: Candidate) -> None:
-        evaluation = candidate.evaluation
+        evaluation = asdict(candidate.evaluation)
         self.record(
             "candidate",
             id=candidate.id,
@@ -85,10 +88,7 @@ class History:
             identity=candidate.identity,
             duplicate=candidate.duplicate,
             cost=candidate.cost,
-            utility=evaluation.utility if evaluation.utility > FAILED else None,
-            behaviour=evaluation.behaviour,
-            error=evaluation.error,
-            partial=evaluation.partial,
+            **evaluation | {"utility": candidate.utility if candidate.utility > FAILED else None},
         )
 
     def sent(self, key: str, reserved: Cost) -> None:
@@ -108,6 +108,7 @@ class History:
             case "registration":
                 self.registration = data
             case "query":
+                self.count += 1
                 self.pending[data["id"]] = replace(Query(**data), parents=tuple(data["parents"]))
             case "sent":
                 self._lost = self._lost.plus(self._unanswered.get(data["key"], NOTHING))
@@ -136,13 +137,17 @@ class History:
             self.dollars = (self.dollars or 0) + data["dollars"]
 
     def _add_candidate(self, data: dict[str, Any]) -> None:
-        query = self.pending.pop(data["id"], START)
-        self.answers.pop(query.key, None)  # only the journal needs it now
-        utility = FAILED if data["utility"] is None else data["utility"]
-        evaluation = Evaluation(utility, tuple(data["behaviour"]), data["error"], data["partial"])
+        query = self.pending.pop(data["id"], replace(START, id=data["id"]))
+        if answer := self.answers.pop(query.key, None):  # only the journal needs it now
+            self.tokens[query.id] = answer["prompt_tokens"] + answer["completion_tokens"]
+        stored = {f.name: data[f.name] for f in fields(Evaluation) if data.get(f.name) is not None}
+        stored |= {name: tuple(stored.get(name, ())) for name in ("behaviour", "ties")}
+        evaluation = Evaluation(**stored)
         candidate = self.candidates[query.id] = Candidate(
             query, data["genome"], evaluation, data["identity"], data["duplicate"], data["cost"]
         )
-        if candidate.viable and (self.leader is None or utility > self.leader.utility):
+        if candidate.viable and (self.leader is None or candidate.merit > self.leader.merit):
             self.leader = candidate
+        if query.id <= START.id:
+            self.start = self.leader or candidate
         self.standings.pop("best", None)

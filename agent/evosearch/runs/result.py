@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -31,6 +31,7 @@ class Screen(BaseModel):
 class Standing(BaseModel):
     score: float | None = None
     test_score: float | None = None
+    metrics: dict[str, float] = {}  # secondary ones
 
 
 class Best(Standing):
@@ -47,7 +48,10 @@ class Spent(BaseModel):
     queries: int
     evaluations: int
     duplicates: int
+    twins: int
+    dropped: int
     failures: int
+    tuning_evaluations: int
     item_scores: int = 0
     prompt_tokens: int = 0
     completion_tokens: int = 0
@@ -64,6 +68,8 @@ class Arm(BaseModel):
     kind: Literal["llm", "model-free"] = "model-free"
     queries: int = 0
     tokens: int = 0  # for proposing
+    failures: int = 0
+    duplicates: int = 0
     improvements: int = 0  # new bests on the search's own split
     gain: float = 0  # their sum
 
@@ -82,19 +88,23 @@ class Result(BaseModel):
 
 
 def winner(history: History) -> Candidate | None:
-    if best := history.standings.get("best"):
-        return history.candidates[best["id"]]
-    return history.leader or history.candidates.get(START.id)
+    ranked = history.standings.get("best")
+    best = history.candidates[ranked["id"]] if ranked else history.leader or history.start
+    return None if best is None or best.evaluation.error else best
 
 
 def result_of(history: History, task: Task, folder: Path, path: str | None) -> Result:
     def score(utility: float | None) -> float | None:
         return None if utility is None else task.score_of(utility)
 
-    def standing(role: str, candidate: Candidate | None) -> dict[str, float | None]:
+    def standing(role: str, candidate: Candidate | None) -> dict[str, Any]:
         so_far = candidate.utility if candidate and candidate.viable else None
         final = history.standings.get(role, {"utility": so_far})
-        return {"score": score(final["utility"]), "test_score": score(final.get("test_utility"))}
+        return {
+            "score": score(final["utility"]),
+            "test_score": score(final.get("test_utility")),
+            "metrics": candidate.evaluation.metrics if candidate else {},
+        }
 
     screen = Screen(
         forced=history.opening["force"],
@@ -111,7 +121,7 @@ def result_of(history: History, task: Task, folder: Path, path: str | None) -> R
         verdict=history.ending["verdict"],
         reason=history.ending["reason"],
         screen=screen,
-        start=Standing(**standing("start", history.candidates.get(START.id))),
+        start=Standing(**standing("start", history.start)),
         best=Best(path=path, query=best.id if best else None).model_copy(
             update=standing("best", best)
         ),
@@ -129,8 +139,10 @@ def _arms(history: History) -> dict[str, Arm]:
     for candidate in history.candidates.values():
         arm = arms[candidate.query.operator] if candidate.query.policy == Evolution.name else Arm()
         arm.queries += 1
+        arm.duplicates += candidate.duplicate
+        arm.failures += bool(candidate.evaluation.error) and not candidate.duplicate
         if candidate.cost:
-            arm.kind, arm.tokens = "llm", arm.tokens + int(candidate.cost)
+            arm.kind, arm.tokens = "llm", arm.tokens + history.tokens[candidate.id]
         if candidate.viable and (best is None or candidate.utility > best):
             arm.improvements += 1
             arm.gain += 0 if best is None else candidate.utility - best
@@ -139,27 +151,32 @@ def _arms(history: History) -> dict[str, Arm]:
 
 
 def _peak(history: History, size: int) -> int:
-    """A pool never shrinks, so replaying it until it is full finds its peak."""
-    pool = Pool(size)
+    """By replaying the pool until it is full."""
+    pool, peak = Pool(size, repairs=True), 0
     for candidate in history.candidates.values():
-        if len(pool.members) == size:
-            break
         pool.add(candidate)
-    return len(pool.members)
+        if (peak := max(peak, len(pool))) == size:
+            break
+    return peak
 
 
 def _spent(history: History) -> Spent:
     queries = history.queries
-    children = [candidate for candidate in history.candidates.values() if candidate.id != START.id]
+    children = [candidate for candidate in history.candidates.values() if candidate.id > START.id]
+    scored = [c for c in history.candidates.values() if c.viable and not c.duplicate]
+    distinct = [c for c in children if not c.duplicate]
     families = Counter(query.family for query in queries)
     by_policy: dict[str, dict[str, int]] = {}
     for (policy, operator), count in Counter((q.policy, q.operator) for q in queries).items():
         by_policy.setdefault(policy, {})[operator] = count
     return Spent(
         queries=len(queries),
-        evaluations=sum(c.genome is not None and not c.duplicate for c in children),
+        evaluations=sum(c.genome is not None for c in distinct),
         duplicates=sum(c.duplicate for c in children),
-        failures=sum(bool(c.evaluation.error) and not c.duplicate for c in children),
+        twins=len(scored) - len({c.evaluation.behaviour for c in scored}),
+        dropped=sum(c.evaluation.partial and not c.evaluation.behaviour for c in distinct),
+        tuning_evaluations=sum(c.evaluation.trials for c in distinct),
+        failures=sum(bool(c.evaluation.error) for c in distinct),
         unconfirmed_tokens=int(history.unconfirmed.tokens),
         dollars=history.dollars,
         seconds=round(history.seconds, 2),

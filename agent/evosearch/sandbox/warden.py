@@ -13,8 +13,8 @@ import signal
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection, wait
 from multiprocessing.reduction import recv_handle, send_handle
@@ -35,6 +35,7 @@ Job = Callable[[Connection], None]
 TICK = 0.05  # seconds between checks of the limits
 KEPT_OUTPUT = 2048  # bytes
 UNCONFINABLE = "it could not be confined"
+_LONG_ENOUGH = 1e6  # seconds
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -73,12 +74,23 @@ class Sandbox:
             ending = self._control.recv()
         raise Died(ending)
 
+    @contextmanager
+    def off_the_clock(self) -> Iterator[None]:
+        """Time that the owner spends in here, during `run`, is not the job's."""
+        began = time.monotonic()
+        self._control.send(_LONG_ENOUGH)
+        try:
+            yield
+        finally:
+            self._control.send(time.monotonic() - began - _LONG_ENOUGH)
+
 
 class _Warden:
     def __init__(self, rules: Rules, job: Job, control: Connection) -> None:
         self._rules = rules
         self._job = job
         self._control = control
+        self._released = True
         self._confinement = rules.access and Confinement(rules.access)
         if rules.access:
             semaphores.keep_private()
@@ -95,10 +107,18 @@ class _Warden:
                 gc.freeze()  # or each child's first collection copies every page
                 self._control.send(None)
                 continue
+            self._released = False
             with tempfile.TemporaryDirectory(prefix="evo-", ignore_cleanup_errors=True) as scratch:
                 ending = self._supervise(recv_handle(self._control), order, Path(scratch).resolve())
-            self._control.recv()
+            while not self._released:
+                self._extension()
             self._control.send(ending)
+
+    def _extension(self) -> float:
+        """The owner's next word on a job: seconds to add to its limit, or None once it is done."""
+        seconds = self._control.recv()
+        self._released = seconds is None
+        return seconds or 0
 
     def _supervise(self, channel: int, timeout: float, scratch: Path) -> str:
         """Run one job to its end, and say what that was."""
@@ -128,7 +148,8 @@ class _Warden:
         self, child: int, timeout: float, scratch: Path, sources: list[Any], printed: bytearray
     ) -> str | None:
         """Until the job ends or the owner is done with it, or else it breaks the limit returned."""
-        began = checked = time.monotonic()
+        checked = time.monotonic()
+        deadline = checked + timeout
         while True:
             ready = wait([self._control, *sources], TICK)
             for source in ready:
@@ -137,12 +158,14 @@ class _Warden:
                 elif isinstance(source, int):
                     printed[:] = (printed + os.read(source, 1 << 16))[-KEPT_OUTPUT:]
             if self._control in ready:
+                deadline += self._extension()
+            if self._released:
                 return None
             if (now := time.monotonic()) - checked >= TICK:
                 checked = now
                 if os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT):
                     return None
-                if now - began > timeout:
+                if now > deadline:
                     return f"it ran over {timeout:g} s (sandbox.timeout)"
                 if limit := breach(self._rules, scratch):
                     return limit

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from statistics import median_low
 
 from evosearch.errors import TaskError
 from evosearch.screen.frontier import headroom
 from evosearch.screen.gate import Verdict
-from evosearch.search.candidate import Candidate
+from evosearch.search.budget import Exhausted
+from evosearch.search.candidate import Candidate, fittest
 from evosearch.search.loop import Loop
 from evosearch.search.policies import Sampling
 from evosearch.search.problem import Baselines, champion
@@ -52,24 +54,22 @@ async def run_screen(loop: Loop, plan: Plan) -> Verdict:
     def made_by(*policies: str) -> list[Candidate]:
         return [c for c in loop.log.candidates.values() if c.query.policy in policies]
 
-    start = await loop.start()
-    shots = baselines.single_shots(plan.queries)
-    await loop.run([(Sampling(SINGLE_SHOT, baselines.sampler), shots)])
-    seeds = [start, *made_by(SINGLE_SHOT)]
-    climbers = baselines.climbers(seeds, plan.queries - shots)
+    seeds = await sample_seeds(loop, baselines.single_shots(plan.queries))
+    shots = made_by(SINGLE_SHOT)
+    climbers = baselines.climbers(seeds, max(plan.queries - len(shots), 0))
     await loop.run(climbers)
 
     names = [policy.name for policy, _ in climbers]
     tier = [*seeds, *made_by(*names)]
     best, cheap = await champion(problem, tier)
-    floor = start.utility if baselines.floor is None else baselines.floor
+    floor = _floor(seeds) if baselines.floor is None else baselines.floor
     if plan.measured:
         measurer = baselines.measurer(tier, plan.measured)
         await loop.run([(measurer, plan.measured)])
         _, reached = await champion(problem, tier + made_by(measurer.name), best)
         ends = [reached] * 3
     else:
-        samples = [max(shot.utility, floor) for shot in seeds[1:]]
+        samples = [max(shot.utility, floor) for shot in shots]
         climbs = [_curve(max(samples), made_by(name)) for name in names]
         ends = [cheap + room for room in headroom(samples, climbs, plan.budget, loop.seed)]
     known = cheap if plan.known_best is None else max(cheap, plan.known_best)
@@ -79,6 +79,24 @@ async def run_screen(loop: Loop, plan: Plan) -> Verdict:
         for name in (SINGLE_SHOT, *names)
     }
     return Verdict(floor, cheap, frontier, (low, high), plan.threshold, best.id, bests)
+
+
+async def sample_seeds(loop: Loop, shots: int) -> list[Candidate]:
+    """The starts and as many single shots, or more until one of them can be a parent."""
+    sampling, starts = Sampling(SINGLE_SHOT, loop.problem.baselines.sampler), await loop.starts()
+    while shots <= loop.budget.queries:
+        await loop.run([(sampling, shots)])
+        seeds = starts + [c for c in loop.log.candidates.values() if c.query.policy == SINGLE_SHOT]
+        if fittest(seeds, 1):
+            return seeds
+        shots += 1
+    raise Exhausted("queries", "used up, and no candidate works")
+
+
+def _floor(seeds: Sequence[Candidate]) -> float:
+    """The best start's utility. If none works, what one query typically brings."""
+    starts = [c.utility for c in seeds if c.viable and c.query.policy != SINGLE_SHOT]
+    return max(starts) if starts else median_low(c.utility for c in seeds if c.viable)
 
 
 def _curve(origin: float, candidates: Sequence[Candidate]) -> list[float]:

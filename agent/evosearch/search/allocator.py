@@ -45,32 +45,33 @@ class Adaptive:
     Each family keeps `min_share` of the queries, since starving one can be fatal (Theorem 2).
     """
 
-    DECAY = 0.98  # evidence halves in 34 queries
-    PRIOR_GAIN, PRIOR_QUERIES = 0.5, 2.0
+    DECAY = 0.99  # evidence halves in 69 queries
+    # Gains are too rare to learn from at face value, so each counts several times over.
+    WEIGHT, PRIOR = 8, 2
 
     def __init__(self, min_share: float, overhead: float = 1) -> None:
         self.min_share = min_share
         self._overhead = overhead  # even a free operator uses up a query and an evaluation
         self._gain: defaultdict[str, float] = defaultdict(float)
         self._cost: defaultdict[str, float] = defaultdict(float)
-        self._queries = 0.0
 
     def choose(
         self, operators: Sequence[Operator], asked: Counter[Family], rng: Random
     ) -> Operator:
         least = self.min_share * (asked.total() + 1)
         starved = [op for op in operators if asked[Family.of(op.arity)] < least]
-        return max(starved or operators, key=lambda op: self._sample_rate(op.name, rng))
+        # An untried operator is presumed to earn what all of them have, taken together.
+        pooled = (sum(self._gain.values()) + self.PRIOR) / (sum(self._cost.values()) or 1)
+
+        def rate(operator: Operator) -> float:
+            exposure = self.PRIOR / pooled + self._cost[operator.name]
+            return rng.gammavariate(self.PRIOR + self._gain[operator.name], 1 / exposure)
+
+        return max(starved or operators, key=rate)
 
     def credit(self, operator: str, gain: float, cost: float) -> None:
         for evidence in (self._gain, self._cost):
             for name in evidence:
                 evidence[name] *= self.DECAY
-        self._queries = self._queries * self.DECAY + 1
-        self._gain[operator] += gain
+        self._gain[operator] += self.WEIGHT * gain
         self._cost[operator] += cost + self._overhead
-
-    def _sample_rate(self, operator: str, rng: Random) -> float:
-        typical_cost = sum(self._cost.values()) / self._queries if self._queries else 1
-        exposure = self.PRIOR_QUERIES + self._cost[operator] / typical_cost
-        return rng.gammavariate(self.PRIOR_GAIN + self._gain[operator], 1 / exposure)

@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
@@ -39,7 +39,7 @@ class Query:
         return Family.of(len(self.parents))
 
 
-START = Query(0, policy="start", operator="start")  # scoring the start costs no query
+START = Query(0, policy="start", operator="start")  # costs no query; more starts count down from 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +49,13 @@ class Evaluation:
     utility: float = FAILED
     behaviour: tuple[float, ...] = ()  # one value for each instance scored
     error: str | None = None
-    partial: bool = False  # a step towards a candidate, which cannot win as it is
+    partial: bool = False  # it is unfinished, or its scoring is, so it cannot win
+    ties: tuple[float, ...] = ()  # decide between equal utilities; higher is better
+    noise: float = 0  # the utility's standard error, if it was scored more than once
+    metrics: dict[str, float] = field(default_factory=dict)
+    feedback: str = ""
+    trials: int = 0  # variants that were scored in order to improve it
+    improved: Any = None  # the best of them, which takes its place and has these scores
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +76,10 @@ class Candidate:
         return self.evaluation.utility
 
     @property
+    def merit(self) -> tuple[float, ...]:
+        return self.evaluation.utility, *self.evaluation.ties
+
+    @property
     def viable(self) -> bool:
         return self.utility > FAILED and not self.evaluation.partial
 
@@ -80,4 +90,4 @@ def fittest(candidates: Iterable[Candidate], count: int) -> list[Candidate]:
     for candidate in candidates:
         if candidate.utility > FAILED:
             distinct.setdefault(candidate.identity, candidate)
-    return heapq.nlargest(count, distinct.values(), key=lambda candidate: candidate.utility)
+    return heapq.nlargest(count, distinct.values(), key=lambda candidate: candidate.merit)

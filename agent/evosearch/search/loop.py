@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from random import Random
 from typing import Protocol
 
@@ -23,6 +24,7 @@ class Log(Protocol):
     candidates: dict[int, Candidate]  # in the order told
     pending: dict[int, Query]
     leader: Candidate | None
+    count: int  # of the queries asked
 
     def asked(self, query: Query) -> None: ...
 
@@ -38,7 +40,7 @@ class Loop:
         self.log = log
         self.seed = seed
         self._concurrency = concurrency
-        self._known = {c.identity: c.evaluation for c in log.candidates.values()}
+        self._known: dict[str | None, Evaluation] = {}
         self._evaluating: dict[str, asyncio.Future[Evaluation]] = {}
         self._in_flight: dict[int, asyncio.Task[None]] = {}
         self._proposing: set[int] = set()
@@ -46,12 +48,16 @@ class Loop:
         self._failure: Exception | None = None
         self._failures_in_a_row = 0
         self._understood = any(map(_from_a_reply, log.candidates.values()))
+        for candidate in log.candidates.values():
+            self._remember(candidate)
 
-    async def start(self) -> Candidate:
-        """The starting candidate. Scoring it is not a query."""
-        if START.id not in self.log.candidates:
-            self.log.told(await self._assess(START, Proposal(self.problem.start)))
-        return self.log.candidates[START.id]
+    async def starts(self) -> list[Candidate]:
+        """The starting candidates. Scoring them is not a query."""
+        genomes = {START.id - n: genome for n, genome in enumerate(self.problem.starts)}
+        for number, genome in genomes.items():
+            if number not in self.log.candidates:
+                self._record(await self._assess(replace(START, id=number), Proposal(genome)))
+        return [self.log.candidates[number] for number in genomes]
 
     async def run(self, quotas: Quotas) -> None:
         """Run policies until each has had its queries, counting those already in the log."""
@@ -93,7 +99,7 @@ class Loop:
         )
 
     def _ask(self, policies: Mapping[str, Policy], left: Counter[str]) -> Query | None:
-        number = len(self.log.candidates) + len(self.log.pending)
+        number = self.log.count + 1
         if number > self.budget.queries:
             return None
         if self.log.leader and self.log.leader.utility >= self.budget.target:
@@ -121,7 +127,7 @@ class Loop:
             self._proposing.remove(query.id)
             self._progress.set()
             candidate = await self._assess(query, proposal)
-            self.log.told(candidate)
+            self._record(candidate)
             policy.tell(candidate)
             self._stop_if_futile(candidate)
         except Exception as failure:
@@ -143,7 +149,18 @@ class Loop:
             self._known[identity] = await self._evaluating[identity]
             self._evaluating.pop(identity, None)
         evaluation = self._known[identity]
-        return Candidate(query, proposal.genome, evaluation, identity, duplicate, proposal.cost)
+        genome = evaluation.improved or proposal.genome
+        return Candidate(query, genome, evaluation, identity, duplicate, proposal.cost)
+
+    def _record(self, candidate: Candidate) -> None:
+        self.log.told(candidate)
+        self._remember(candidate)
+
+    def _remember(self, candidate: Candidate) -> None:
+        self._known[candidate.identity] = candidate.evaluation
+        if candidate.evaluation.improved:
+            self._known[self.problem.identity(candidate.genome)] = candidate.evaluation
+        self.problem.tell(candidate)
 
     def _stop_if_futile(self, candidate: Candidate) -> None:
         error = candidate.evaluation.error

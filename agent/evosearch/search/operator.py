@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from random import Random
 from typing import Any, Protocol
 
 from evosearch.search.candidate import Candidate, Query
+from evosearch.search.pool import Pool
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,10 +17,11 @@ class Proposal:
 
 
 class Operator(Protocol):
-    @property
-    def name(self) -> str: ...
+    name: str
+    arity: int
 
-    @property
-    def arity(self) -> int: ...
+    def parents(self, pool: Pool, rng: Random) -> Sequence[Candidate] | None:
+        """Those to apply it to next, or None if the pool has none that suit it."""
+        return pool.select(self.arity, rng) if self.arity <= len(pool.members) else None
 
     async def propose(self, query: Query, parents: Sequence[Candidate]) -> Proposal: ...

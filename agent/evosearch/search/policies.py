@@ -15,6 +15,9 @@ from evosearch.search.candidate import Candidate, Family, Query, fittest
 from evosearch.search.operator import Operator
 from evosearch.search.pool import Pool
 
+Steps = Sequence[Operator]
+NEW_BEST, PROMISING, NOVEL, WORKS = 1, 0.15, 0.01, 0.003  # what a child earns its operator
+
 
 class Move(NamedTuple):
     operator: Operator
@@ -45,13 +48,13 @@ class Sampling:
 
 
 class Rounds:
-    """Applies `step` to a beam of candidates, `tries` times a round. Width 1 is greedy search."""
+    """Applies any of `steps` to a beam, `tries` times a round. Width 1 is greedy search."""
 
     def __init__(
-        self, name: str, step: Operator, beam: Sequence[Candidate], width: int, tries: int
+        self, name: str, steps: Steps, beam: Sequence[Candidate], width: int, tries: int
     ) -> None:
         self.name = name
-        self._step = step
+        self._steps = steps
         self._beam = list(beam)
         self._width = width
         self._tries = tries
@@ -61,7 +64,7 @@ class Rounds:
         tried = len(self._children) + len(pending)
         if tried >= self._tries:
             return None
-        return Move(self._step, [self._beam[tried % len(self._beam)]])
+        return Move(rng.choice(self._steps), [self._beam[tried % len(self._beam)]])
 
     def tell(self, candidate: Candidate) -> None:
         self._children.append(candidate)
@@ -79,9 +82,9 @@ class Refinement(Rounds):
     PATIENCE = 6  # rounds without a gain
 
     def __init__(
-        self, name: str, step: Operator, seeds: Sequence[Candidate], width: int, tries: int
+        self, name: str, steps: Steps, seeds: Sequence[Candidate], width: int, tries: int
     ) -> None:
-        super().__init__(name, step, seeds[:width], width, tries)
+        super().__init__(name, steps, seeds[:width], width, tries)
         self._restarts = cycle([*seeds[width:], *seeds[:width]])
         self._stalled = 0
 
@@ -98,7 +101,7 @@ class Construction(Rounds):
     """Grows partial candidates by marginal gain, and starts over once they are whole."""
 
     def __init__(self, name: str, step: Operator, empty: Candidate, width: int, tries: int) -> None:
-        super().__init__(name, step, [empty], width, tries)
+        super().__init__(name, [step], [empty], width, tries)
         self._empty = empty
 
     def _next_beam(self, children: list[Candidate]) -> list[Candidate]:
@@ -123,26 +126,38 @@ class Evolution:
         self._pool = pool
         self._told: Counter[Family] = Counter()
         for seed in seeds:
-            pool.add(seed)
+            self._learn(seed)
 
     def ask(self, pending: Sequence[Query], rng: Random) -> Move:
-        possible = [op for op in self._operators if op.arity <= len(self._pool.members)]
+        taken = {parent for query in pending for parent in query.parents}
+        moves = {
+            op.name: Move(op, parents)
+            for op in self._operators
+            if (parents := op.parents(self._pool, rng)) is not None
+            and all(p.viable or p.id not in taken for p in parents)  # a failure gets one repair
+        }
         asked = self._told + Counter(query.family for query in pending)
-        operator = self._allocator.choose(possible, asked, rng)
-        return Move(operator, self._pool.select(operator.arity, rng))
+        return moves[self._allocator.choose([m.operator for m in moves.values()], asked, rng).name]
 
     def tell(self, candidate: Candidate) -> None:
         self._told[candidate.query.family] += 1
-        self._allocator.credit(candidate.query.operator, self._gain(candidate), candidate.cost)
+        self._learn(candidate)
+
+    def _learn(self, candidate: Candidate) -> None:
+        if any(op.name == candidate.query.operator for op in self._operators):
+            self._allocator.credit(candidate.query.operator, self._gain(candidate), candidate.cost)
         self._pool.add(candidate)
 
     def _gain(self, child: Candidate) -> float:
         """By rank, so that it means the same on any scale of scores."""
         members = self._pool.members
-        if child.duplicate or not child.viable:
+        if child.duplicate or child.evaluation.error:
             return 0
-        if not members or child.utility > members[0].utility:
-            return 1
+        if child.viable and (not members or child.merit > members[0].merit):
+            return NEW_BEST
+        if not child.viable or any(
+            m.evaluation.behaviour == child.evaluation.behaviour for m in members
+        ):
+            return WORKS
         rivals = [m for m in members if m.id in child.query.parents] + [members[len(members) // 2]]
-        novel = all(m.evaluation.behaviour != child.evaluation.behaviour for m in members)
-        return 0.25 if novel and all(child.utility > m.utility for m in rivals) else 0
+        return PROMISING if all(child.utility > m.utility for m in rivals) else NOVEL

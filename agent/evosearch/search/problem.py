@@ -36,19 +36,26 @@ class Baselines(Protocol):
 
 
 class Problem(Protocol):
-    start: Any
+    starts: Sequence[Any]
     operators: Sequence[Operator]  # evolution's
     repertoire: Sequence[Operator]  # those, and the baselines' own
     baselines: Baselines
     finalists: int  # how many leaders are validated to pick a winner
     noise: float  # how far a utility can trail the best by luck alone
     lanes: int  # how many evaluations are worth having under way
-    evaluation_cost: float  # of a typical one, in the unit of a proposal's cost
+    repairs: bool  # whether an operator takes a failed candidate as its parent
+
+    @property
+    def overhead(self) -> float:
+        """What any query costs besides its proposal, in the same unit."""
 
     def identity(self, genome: Any) -> str:
         """Equal for genomes that are bound to score the same."""
 
     async def evaluate(self, genome: Any) -> Evaluation: ...
+
+    def tell(self, candidate: Candidate) -> None:
+        """Hear of each candidate in turn, those before a resume too."""
 
     async def validate(self, candidate: Candidate) -> float:
         """A utility free of the luck that made this candidate a leader."""

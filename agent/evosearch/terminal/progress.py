@@ -55,8 +55,8 @@ class _Display(logging.Handler):
             return
         task, leader = history.opening["task"], history.leader
         sign = -1 if task.get("direction") == "minimize" else 1
-        phase = "search" if history.verdict else "screen"
-        done, total = max(len(history.candidates) - 1, 0), task["budget"]["queries"]
+        phase = history.opening.get("policy") or ("search" if history.verdict else "screen")
+        done, total = history.count - len(history.pending), task["budget"]["queries"]
         status = f"best {number(sign * leader.utility + 0.0 if leader else None)}"
         self.bar.update(self._row, description=phase, completed=done, total=total, status=status)
         if self._console.is_terminal:
@@ -78,7 +78,7 @@ class _Display(logging.Handler):
             return "R_screen is undefined" if r_screen is None else f"R_screen = {r_screen:.2f}"
         candidate = history.candidates[event.data["id"]]
         if candidate is history.leader:
-            return f"by {candidate.query.operator}" if candidate.id else "the start"
+            return f"by {candidate.query.operator}" if candidate.id > 0 else "the start"
         error = candidate.evaluation.error
         if (
             error

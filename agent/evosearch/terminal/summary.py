@@ -23,7 +23,10 @@ def summary(result: "Result") -> str:
         f"Spent   {spent.queries} queries ({split})",
         f"        {tokens:,} tokens{dollars}, {spent.seconds:.0f} s",
         *_arms(result),
-        f"Wasted  {spent.duplicates} duplicates, {spent.failures} failures",
+        *[f"Tuned   with {spent.tuning_evaluations:,} evaluations"]
+        * bool(spent.tuning_evaluations),
+        f"Wasted  {spent.duplicates} duplicates, {spent.twins} that behaved like another, "
+        f"{spent.failures} failures",
         f"Winner  {result.folder / best.path if best.path else 'none yet'}",
     ]
     return printable("\n".join(lines))
@@ -44,7 +47,9 @@ def printable(text: str) -> str:
 
 def _verdict(result: "Result") -> list[str]:
     screen, go_on = result.screen, command("resume", result.folder)
-    if screen.cheap is None:
+    if screen.cheap is None and result.verdict == "searched":
+        finding = "One policy ran alone, without the screen."
+    elif screen.cheap is None:
         finding = "The screen did not finish."
     elif screen.r_screen is None or screen.interval is None:
         finding = "Nothing beat the floor: R_screen is undefined, so the screen cannot refuse."
@@ -95,19 +100,18 @@ def _comparison(comparison: "Comparison") -> list[str]:
 
 
 def _arms(result: "Result") -> list[str]:
-    lines: list[str] = []
-    for kind in sorted({arm.kind for arm in result.arms.values()}):
-        arms = [arm for arm in result.arms.values() if arm.kind == kind]
-        queries, bests = sum(arm.queries for arm in arms), sum(arm.improvements for arm in arms)
-        lines.append(
-            f"{'' if lines else 'Earned':8}{kind} arms: {queries} queries, {bests} new bests, "
-            f"gaining {number(sum(arm.gain for arm in arms))}"
-        )
-    return lines
+    return [
+        f"{'' if row else 'Earned':8}{name} ({arm.kind}): {arm.queries} queries, "
+        f"{arm.improvements} new bests, gaining {number(arm.gain)}"
+        for row, (name, arm) in enumerate(result.arms.items())
+    ]
 
 
 def _standing(standing: "Standing") -> str:
     held_out = (
         "" if standing.test_score is None else f"  (test split: {number(standing.test_score)})"
     )
-    return number(standing.score) + held_out
+    metrics = "".join(
+        f"\n{'':8}{name}: {number(value)}" for name, value in standing.metrics.items()
+    )
+    return number(standing.score) + held_out + metrics

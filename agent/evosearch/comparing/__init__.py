@@ -1,0 +1,1 @@
+"""`evo compare`: policies side by side at equal budget, over seeds."""

@@ -1,0 +1,88 @@
+"""Runs each policy on each seed. A folder that holds some of the runs is completed."""
+
+import logging
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from evosearch import api
+from evosearch.comparing.plot import plot
+from evosearch.comparing.table import Table, Trial, table_of
+from evosearch.errors import TaskError
+from evosearch.runs import folder as folders
+from evosearch.runs import journal
+from evosearch.runs.history import History, Watcher
+from evosearch.search.candidate import Family
+from evosearch.task import Task
+from evosearch.taskfile import load_task
+
+log = logging.getLogger(__name__)
+
+POLICIES = ("sampling", "greedy", "beam", "even", "adaptive")
+MAX_SEEDS = 1000
+_SPLIT = re.compile(r"([\d.]+):([\d.]+):([\d.]+)")
+
+
+def compare(
+    task: api.StrPath,
+    out: api.StrPath | None = None,
+    policies: Sequence[str] = POLICIES,
+    seeds: int = 3,
+    *,
+    epsilon: float | None = None,
+    overrides: Iterable[str] = (),
+    watcher: Watcher | None = None,
+) -> Table:
+    """Each run gets the task's whole budget and no screen. Seeds count up from the task's own."""
+    origin, overrides = api.task_file(task), list(overrides)
+    settings = load_task(origin, overrides)
+    if not policies or not 1 <= seeds <= MAX_SEEDS or not (epsilon or 0) >= 0:
+        raise TaskError(f"give a policy, 1 to {MAX_SEEDS} seeds, and no negative epsilon")
+    plans = {name: _plan(name) for name in policies}
+    for _, split in plans.values():  # a mistake in any of them is found before the first query
+        load_task(origin, [*overrides, *split])
+    folder = folders.invent(origin, "compare-") if out is None else Path(out)
+    runs = len(plans) * seeds
+    log.info("%d runs of up to %d queries each, in %s", runs, settings.budget.queries, folder)
+    trials: dict[str, list[Trial]] = {name: [] for name in plans}
+    for seed in range(settings.seed, settings.seed + seeds):
+        for name, (policy, split) in plans.items():
+            run = folder / f"{name.replace(':', '-')}-seed{seed}"
+            changes = [*overrides, *split, f"seed={seed}"]
+            log.info("%s, seed %d", name, seed)
+            if (run / journal.FILE).exists():
+                _require_same(run, load_task(origin, changes))
+                result = api.resume(run, overrides=changes, watcher=watcher)
+            else:
+                result = api.begin(origin, run, changes, watcher, policy=policy)
+            with closing(journal.Journal(run)) as store:
+                trials[name].append(Trial.of(History(store), result))
+    table = table_of(trials, settings, epsilon, folder)
+    folders.write(folder / "compare.json", table.model_dump_json(indent=2) + "\n")
+    plot(table, trials, settings)
+    return table
+
+
+def _plan(name: str) -> tuple[str, list[str]]:
+    """The engine's name for a policy, and the settings that make it this one."""
+    if name in ("sampling", "greedy", "beam"):
+        return name, []
+    if name == "adaptive":
+        return "evolution", ["allocator.split=null"]
+    if not (split := _SPLIT.fullmatch("1:1:1" if name == "even" else name)):
+        raise TaskError(
+            f"no policy is named {name}; choose from {', '.join(POLICIES)}, "
+            "or give a split of generation, mutation and recombination such as 1:8:1"
+        )
+    shares = ", ".join(f"{f}: {share}" for f, share in zip(Family, split.groups(), strict=True))
+    return "evolution", [f"allocator.split={{{shares}}}"]
+
+
+def _require_same(run: Path, task: Task) -> None:
+    """Only the budget may differ from that of a run which is already there."""
+    with closing(journal.Journal(run)) as store:
+        stored = History(store).opening.get("task", {})
+    wanted = task.model_dump(mode="json")
+    if changed := [key for key in stored if key != "budget" and stored[key] != wanted.get(key)]:
+        raise TaskError(f"{run} was run with another {changed[0]}: give another --out")

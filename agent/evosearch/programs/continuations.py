@@ -1,0 +1,83 @@
+"""Replies that begin as their parent's formula does, so that a model only has to go on.
+
+Shown a parent, a small model mostly copies it or loses what was good in it.
+"""
+
+import ast
+import re
+from dataclasses import dataclass
+from random import Random
+
+from evosearch.models.base import Reply
+from evosearch.programs.languages import statements_of
+from evosearch.prompting import Unusable
+
+STOP = ("\n", "#")
+MAX_TOKENS = 24
+_NUMERIC_CALL = re.compile(r"(abs|min|max|pow|(math|np|numpy)\.\w+)$")
+_JOINT = re.compile(r",| ([-+*/]|if|else|and|or) ")
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A Python block that ends by returning arithmetic, or a list."""
+
+    head: str  # the block, up to that expression
+    value: ast.expr
+
+    @classmethod
+    def of(cls, block: str) -> "Formula | None":
+        match statements_of(block)[-1:]:
+            case [ast.FunctionDef(body=[*_, ast.Return(value=value) as last])] if _fits(value):
+                *above, line = re.split(r"\r\n?|\n", block)[: last.lineno]
+                indent = line.encode()[: last.col_offset].decode()
+                return cls("\n".join([*above, f"{indent}return "]), value) if value else None
+        return None
+
+    def stem(self, focus: str, tuned: bool, rng: Random) -> str:
+        """Most of the expression, ending where something new must follow."""
+        if isinstance(self.value, ast.List):
+            items = self.value.elts[: rng.randint(len(self.value.elts) // 2, len(self.value.elts))]
+            if items and rng.random() < 0.5:
+                del items[rng.randrange(len(items))]
+            return "[" + " ".join(f"{ast.unparse(item)}," for item in items)
+        kept = _without_a_term(self.value, rng) if rng.random() < 0.25 else self.value
+        # Left to itself, a model mostly adds, and with weights too small to change anything.
+        weight = f"{rng.choice('+-')} {rng.uniform(0.1, 0.9):.1f} *"
+        joints = {weight: 4, "*": 1}
+        if tuned and focus:  # a threshold is only worth having if it is tuned
+            condition = f"if {focus} {rng.choice('<>')}"
+            joints |= {condition: 2, f"{weight} ({focus} {condition}": 8}
+        [joint] = rng.choices(list(joints), list(joints.values()))
+        text = ast.unparse(kept)
+        return f"({text}) {joint}" if isinstance(kept, ast.IfExp) else f"{text} {joint}"
+
+
+def finished(begun: str, reply: Reply) -> str:
+    """The code of a reply that goes on from `begun`, less any part of an expression left open."""
+    code, added = begun.partition("\n")[2], reply.text.removeprefix(begun)[:2000].rstrip()
+    ends = [joint.start() for joint in _JOINT.finditer(added)][-16:]
+    for end in reversed(ends + [len(added)] * (not reply.cut_off)):
+        for closing in ("", "]", ")", " else 0", " else 0)"):
+            if added[:end].strip() and statements_of(whole := code + added[:end] + closing):
+                return whole
+    raise Unusable("the reply does not finish the expression")
+
+
+def _fits(value: ast.expr | None) -> bool:
+    match value:
+        case ast.Call(func=function):
+            return bool(_NUMERIC_CALL.match(ast.unparse(function)))
+        case ast.Constant(value=constant):
+            return isinstance(constant, int | float)
+    return isinstance(value, ast.List | ast.BinOp | ast.UnaryOp | ast.IfExp | ast.Name)
+
+
+def _without_a_term(value: ast.expr, rng: Random) -> ast.expr:
+    """A sum less one of its terms, but not the first."""
+    if not (isinstance(value, ast.BinOp) and isinstance(value.op, ast.Add | ast.Sub)):
+        return value
+    shorter = _without_a_term(value.left, rng)
+    if shorter is value.left or rng.random() < 0.5:
+        return value.left
+    return ast.BinOp(shorter, value.op, value.right)

@@ -1,0 +1,124 @@
+"""What an evaluator returns: a score, and perhaps secondary metrics and feedback."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from evosearch.search.candidate import FAILED, Evaluation
+
+MAX_SCORE = 1e150  # so that arithmetic on scores cannot overflow
+MAX_METRICS = 64
+MAX_FEEDBACK = 2000  # characters, each of which a prompt pays for
+
+_SCORES = ("combined_score", "score")
+_PARTS = (*_SCORES, "metrics", "artifacts", "feedback", "error", "per_instance")
+
+
+class Unscored(ValueError):
+    """The result holds no score. The message says why."""
+
+
+@dataclass(frozen=True)
+class Report:
+    score: float
+    per_instance: list[float]
+    metrics: dict[str, float]
+    feedback: str
+    error: str | None  # the evaluator gave 0 because the program failed
+
+    @classmethod
+    def of(cls, result: Any, metric: str | None = None) -> "Report":
+        """The score is `metric`, if one is named. Other metrics never stand in for it."""
+        fields = _fields(result)
+        artifacts = _mapping(fields.pop("artifacts", None))
+        error = fields.get("error") or artifacts.get("error")
+        if isinstance(error, str) and re.search("Permission denied|Network is down", error):
+            raise Unscored(f"PermissionError: {error}")  # hidden behind a score
+        wanted = [metric] if metric else _SCORES
+        if not (given := [name for name in wanted if fields.get(name) is not None]):
+            raise Unscored(f"the evaluator gave no {' or '.join(wanted)}: {fields!r:.300}")
+        score = _finite(fields.pop(given[0]))
+        each = fields.pop("per_instance", ())
+        numbers = [(str(k), float(v)) for k, v in fields.items() if _is_metric(v)]
+        texts = {k: v for k, v in fields.items() if isinstance(v, str)} | artifacts
+        return cls(
+            score,
+            [_finite(one) for one in each] if isinstance(each, list | tuple | np.ndarray) else [],
+            {_text(name)[:64]: value for name, value in numbers[:MAX_METRICS]},
+            _feedback(texts),
+            _text(error)[:400] if isinstance(error, str) and error and score == 0 else None,
+        )
+
+    def plain(self) -> dict[str, Any]:
+        """As JSON, from which `of` makes the same report."""
+        return {
+            "combined_score": self.score,
+            "per_instance": self.per_instance,
+            "metrics": self.metrics,
+            "artifacts": {"feedback": self.feedback}
+            | ({"error": self.error} if self.error else {}),
+        }
+
+
+def summed(reports: Sequence[Report], sign: int) -> Evaluation:
+    """The mean over instances, with the feedback on the worst of them first."""
+    utilities = [sign * report.score for report in reports]
+    behaviour = [sign * score for report in reports for score in report.per_instance]
+    shared = [name for name in reports[0].metrics if all(name in r.metrics for r in reports)]
+    worst_first = sorted(reports, key=lambda report: sign * report.score)
+    remarks = dict.fromkeys(report.feedback for report in worst_first if report.feedback)
+    error = reports[0].error if all(report.error for report in reports) else None
+    return Evaluation(
+        FAILED if error else fmean(utilities),
+        tuple(behaviour if len(reports) == 1 and behaviour else utilities),
+        error,
+        metrics={name: fmean(report.metrics[name] for report in reports) for name in shared},
+        feedback="\n".join(list(remarks)[:3])[:MAX_FEEDBACK],
+    )
+
+
+def _fields(result: Any) -> dict[Any, Any]:
+    """A number, a dict or an object, with whatever is under `metrics` beside the rest."""
+    parts = {name: getattr(result, name) for name in _PARTS if hasattr(result, name)}
+    fields = _mapping(result) if isinstance(result, Mapping) else parts or {"score": result}
+    nested = _mapping(fields.pop("metrics", None))
+    if any(fields.get(name) is not None for name in _SCORES):
+        nested.pop(_SCORES[0], None)  # the outer score wins
+    return nested | {name: value for name, value in fields.items() if value is not None}
+
+
+def _mapping(value: Any) -> dict[Any, Any]:
+    return dict(value) if isinstance(value, Mapping) else {}
+
+
+def _feedback(texts: Mapping[Any, Any]) -> str:
+    """Each text gets an equal share, so that one long log cannot crowd out the others."""
+    named = {_text(name): text for name, value in texts.items() if (text := _text(value).strip())}
+    lines = [text if name == "feedback" else f"{name}: {text}" for name, text in named.items()]
+    return "\n".join(_middle_cut(line, MAX_FEEDBACK // len(lines)) for line in lines[:50])
+
+
+def _middle_cut(text: str, room: int) -> str:
+    half = max(room // 2 - 3, 16)
+    return text if len(text) <= max(room, 40) else f"{text[:half]} ... {text[-half:]}"
+
+
+def _text(value: Any) -> str:
+    raw = value if isinstance(value, bytes) else str(value).encode(errors="replace")
+    return raw.decode(errors="replace")
+
+
+def _is_metric(value: Any) -> bool:
+    return isinstance(value, Real | np.bool_) and abs(float(value)) <= MAX_SCORE
+
+
+def _finite(score: Any) -> float:
+    if isinstance(score, bool) or not isinstance(score, Real) or not math.isfinite(score):
+        raise Unscored(f"the score is {score!r:.100}, not a finite number")
+    return max(-MAX_SCORE, min(float(score), MAX_SCORE))
