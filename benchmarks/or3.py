@@ -12,12 +12,12 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from held_out import held_out
+from judging import scores
 
 import evosearch
 
 TASK = Path(__file__).parents[1] / "tasks" / "bin_packing"
-SETTINGS = ["budget.queries=300", "budget.seconds=880", "tune.evaluations=5000"]
+SETTINGS = ["budget.queries=250", "budget.seconds=880", "tune.evaluations=4000"]
 BEST_FIT = "def priority(item, free):\n    return -free\n"
 
 
@@ -32,7 +32,7 @@ def on_or3(data: Path, programs: list[str]) -> list[float]:
             f"SEEDS = dict.fromkeys(['train', 'test'], range({len(instances)}))\n"
             f"instance = {instances!r}.__getitem__\n"
         )
-        return held_out(task, programs)
+        return scores(task, programs)
 
 
 def main(data: str, model: str, url: str, folder: str, *seeds: str) -> None:
@@ -42,8 +42,8 @@ def main(data: str, model: str, url: str, folder: str, *seeds: str) -> None:
             settings = [*SETTINGS, f"model.name={model}", f"model.base_url={url}", f"seed={seed}"]
             evosearch.search(TASK, run, force=True, overrides=settings)
     programs = [(run / "best.py").read_text() for run in runs]
-    best_fit, *scores = on_or3(Path(data), [BEST_FIT, *programs])
-    for seed, run, score in zip(seeds, runs, scores, strict=True):
+    best_fit, *bins = on_or3(Path(data), [BEST_FIT, *programs])
+    for seed, run, score in zip(seeds, runs, bins, strict=True):
         result = json.loads((run / "result.json").read_text())
         spent = result["spent"]
         print(
@@ -51,7 +51,7 @@ def main(data: str, model: str, url: str, folder: str, *seeds: str) -> None:
             f"{spent['queries']} queries, {spent['tuning_evaluations']} trials, "
             f"{spent['seconds']:.0f} s"
         )
-    print(f"median {median(scores):.2f}; best-fit {best_fit:.2f}")
+    print(f"median {median(bins):.2f}; best-fit {best_fit:.2f}")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from held_out import held_out
+from judging import scores
 
 from evosearch.comparing.table import Estimate, reach
 from evosearch.runs.journal import Journal
@@ -29,7 +29,6 @@ QUERIES = 128
 SETTINGS = {
     "evo": [],
     "even": ["allocator.split={generation: 1, mutation: 1, recombination: 1}"],
-    "no-extension": ["arms=[generation, mutation, repair, rethink, recombination]"],
     "sampling": [],
 }
 METHODS = ("openevolve", *SETTINGS)
@@ -52,7 +51,7 @@ def progress(task: Path, out: Path) -> dict[str, Any]:
     """The held-out score of the leader after each query, and after each second."""
     seconds = float((out / "seconds").read_text())
     if not (journals := list(out.rglob("journal.sqlite"))):
-        return {"seconds": seconds, "final": held_out(task, [(out / "best.py").read_text()])[0]}
+        return {"seconds": seconds, "final": scores(task, [(out / "best.py").read_text()])[0]}
     with closing(Journal(journals[0].parent)) as journal:
         events = list(journal.read())
     unseen = seconds - events[-1].seconds  # starting Python; it counts as if it all came first
@@ -68,8 +67,8 @@ def progress(task: Path, out: Path) -> dict[str, Any]:
             for now in range(length + 1)
         ]
         programs = list(dict.fromkeys(leader[2]["genome"] for leader in leaders))
-        scores = dict(zip(programs, held_out(task, programs), strict=True))
-        return [scores[leader[2]["genome"]] for leader in leaders]
+        by_program = dict(zip(programs, scores(task, programs), strict=True))
+        return [by_program[leader[2]["genome"]] for leader in leaders]
 
     by_query = curve(0, QUERIES)
     return {"seconds": seconds, "final": by_query[-1], "queries": by_query, "time": curve(1, 600)}

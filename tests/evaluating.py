@@ -23,7 +23,9 @@ def evaluate(task_file, *programs, overrides=(), test=False):
     async def run():
         task = load_task(task_file, ["rescore=0", *overrides])
         meter = Meter(SimpleNamespace(continues=False), task.model, None, None, 1)
-        problem = ProgramProblem(task, task_file.parent, lambda settings: meter, "journal.sqlite")
+        problem = ProgramProblem(
+            task, task_file.parent, lambda settings: meter, None, "journal.sqlite"
+        )
         try:
             await problem.open()
             if test:

@@ -69,3 +69,10 @@ def test_intervals():
     assert Estimate.of([1, None]).mean is None
     reached = reach(np.array([[0, 4, 4, 4], [0, 0, 0, 4], [0, 0, 0, 1]]), 3)
     assert (reached.queries, reached.interval, reached.by_seed) == (3, (1, None), [1, 3, None])
+
+
+def test_earlier_runs_get_the_budget_that_the_task_has_now(serve, program_task):
+    server = serve(climbing)
+    evosearch.compare(program_task(server, budget={"queries": 2}), "out", ["greedy"], 1)
+    evosearch.compare(program_task(server, budget={"queries": 8}), "out", ["greedy", "sampling"], 1)
+    assert len(server.requests) == 16

@@ -26,6 +26,8 @@ def test_only_finite_numbers_are_scores(task):
         "{'combined_score': 0, 'score': 9, 'x': object()}",
         "types.SimpleNamespace(score=0, metrics={'other': 1})",
         "{'metrics': {'score': 0}}",
+        "{'score': 0, 'per_instance': [{'a': 1}, float('nan')]}",
+        "types.SimpleNamespace(metrics=types.SimpleNamespace(combined_score=0))",
         "types.SimpleNamespace(metrics={'combined_score': 0})",
     ]
     evaluations = evaluate(task(), *map(returning, failures + scores))
@@ -216,3 +218,11 @@ def test_a_c_program_cannot_write_its_own_score():
     cheated, broken = evaluate(bundled("tasks") / "scheduling" / "task.yaml", cheat, "int x = ;")
     assert "every job once" in cheated.error
     assert "start.c:1" in broken.error
+
+
+def test_no_part_of_a_granted_key_is_in_feedback(task, monkeypatch):
+    monkeypatch.setenv("SOME_KEY", key := "sk-fake-" + "0123456789" * 4)
+    leak = "{'score': 1, 'log': 'x' * 970 + os.environ['SOME_KEY'] + 'x' * 5000}"
+    [evaluation] = evaluate(task(sandbox={"env": "SOME_KEY"}), returning(leak))
+    assert "$SOME_KEY" in evaluation.feedback
+    assert key[:8] not in evaluation.feedback

@@ -173,3 +173,58 @@ def test_the_reported_score_of_a_noisy_winner_is_a_fresh_one(serve, program_task
         json.loads((result.folder / "result.json").read_text())["best"]["score"]
         == result.best.score
     )
+
+
+def test_a_hard_first_seed_hides_no_improvement(serve, program_task):
+    evaluator = "import random, runpy\ndef evaluate(path):\n    return runpy.run_path(path)['value']() - random.random()"
+    steps = itertools.count(1)
+    server = serve(lambda body: program(next(steps) / 100))
+    task = program_task(server, evaluator=evaluator, budget={"queries": 8}, concurrency=1)
+    assert evosearch.search(task, force=True).best.query == 8
+
+
+def test_a_start_that_is_ruled_out_is_repaired(serve, program_task):
+    server = serve(
+        lambda body: program(
+            2 if "must be at least 1" in prompt_of(body).partition("The error")[2] else 0
+        )
+    )
+    task = program_task(
+        server, evaluator=SIZED, constraints={"size": {"min": 1}}, budget={"queries": 8}
+    )
+    assert evosearch.search(task).best.score == 2
+
+
+def test_an_error_that_quotes_the_answer_reaches_no_model(serve, program_task):
+    evaluator = """
+    def instances(split):
+        return [{"private": 271828}]
+    def run(program, instance):
+        return program.value()
+    def score(instance, output):
+        assert output <= 0, f"expected {instance['private']}"
+        return output
+    """
+    server = serve(climbing)
+    result = evosearch.search(program_task(server, evaluator=evaluator, budget={"queries": 30}))
+    assert result.arms["repair"].queries > 0
+    assert "271828" not in str(server.requests)
+    assert "271828" in events(result.folder, "candidate")[-1]["error"]
+
+
+def test_an_edit_cannot_redefine_a_frozen_name(serve, program_task):
+    start = f"LIMIT = 5\n# {'long ' * 150}\n" + START.replace("0.0", "LIMIT")
+    server = serve(
+        lambda body: (
+            "<<<<<<< SEARCH\ndef value():\n=======\nLIMIT = 999\ndef value():\n>>>>>>> REPLACE"
+        )
+    )
+    result = evosearch.search(program_task(server, start))
+    assert (result.arms["edit"].queries > 0, result.best.score) == (True, 5)
+
+
+def test_a_resume_cannot_swap_the_evaluator_for_another_file(serve, program_task, home):
+    result = evosearch.search(program_task(serve(climbing), budget={"queries": 4}))
+    (home / "other.py").write_text(SIZED)
+    with pytest.raises(evosearch.TaskError, match="evaluator was fixed"):
+        evosearch.resume(result.folder, overrides=[f"evaluator={home / 'other.py'}"])

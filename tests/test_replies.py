@@ -259,16 +259,25 @@ def test_a_library_that_a_reply_forgot_is_imported():
     "value", ["x", "0", "x - 2 * y + max(x, y)", "x if y else 1", "[x, y * 2, 'é']", "[]", "-x"]
 )
 def test_every_stem_can_be_finished(value):
-    formula = Formula.of(f"def f(x, y):\n    y += 1  # é\n    return (\n        {value})")
+    formula = Formula.of(f"def f(x, y):\n    'é'  # é\n    return (\n        {value})")
     for seed in range(40):
         begun = f"```python\n{formula.head}{formula.stem('x - y', seed % 2, Random(seed))}"
-        exec(finished(begun, Reply(0, 0, begun + " y", False)), names := {})
+        exec(
+            finished(begun, Reply(0, 0, begun + ("0" if begun[-1].isdigit() else " y"), False)),
+            names := {},
+        )
         assert names["f"](3, 4) is not None
 
 
 @pytest.mark.parametrize(
     "block",
-    ["x = 1", "def f():\n    return g()", "def f():\n    return", "def f():\n    return 'a'"],
+    [
+        "x = 1",
+        "def f():\n    return g()",
+        "def f():\n    return",
+        "def f():\n    return 'a'",
+        "def f():\n    tour = g()\n    return tour",
+    ],
 )
 def test_only_arithmetic_and_lists_are_formulas(block):
     assert Formula.of(block) is None

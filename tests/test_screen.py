@@ -65,11 +65,14 @@ class Draw:
 class Numbers:
     """A third kind of candidate, which the loop and the screen take as they are."""
 
-    start, finalists, noise, lanes, identity = 0.0, 1, 0, 8, repr
+    starts, finalists, noise, lanes, identity = (0.0,), 1, 0, 8, repr
 
     def __init__(self, generate, mutate):
         self.repertoire = [Draw("generation", 0, generate), Draw("mutation", 1, mutate)]
-        self.baselines = ProgramBaselines(*self.repertoire, pool_size=16)
+        self.baselines = ProgramBaselines(self.repertoire[0], self.repertoire[1:], None, 16)
+
+    def tell(self, candidate):
+        """Numbers need no memory."""
 
     async def evaluate(self, genome):
         return Evaluation(genome, (genome,))

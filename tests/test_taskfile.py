@@ -71,5 +71,5 @@ def test_extra_body_keeps_its_types(load):
 def test_paths_resolve_against_the_task_and_overrides_against_the_working_folder(load, home):
     Path("a.py").touch()
     task = load(TASK, "program=a.py", "budget.queries=7", "allocator.split={mutation: 1}")
-    assert (task.program, task.evaluator) == (Path.cwd() / "a.py", home / "a.py")
+    assert (task.program, task.evaluator) == ([Path.cwd() / "a.py"], home / "a.py")
     assert (task.budget.queries, task.allocator.split.mutation) == (7, 1)

@@ -30,6 +30,9 @@ _FIXED = (
     "format",
     "metric",
     "calibrate",
+    "program",
+    "starts",
+    "evaluator",
     "command",
     "constraints",
     "tie_breaks",
@@ -110,11 +113,11 @@ def resume(
         fields = type(task).model_fields
         for key in filter(fields.__contains__, _FIXED):
             # A run that is older than a setting had its default.
-            if revised[key] != opening["task"].get(key, fields[key].default):
+            stored = opening["task"].get(key, fields[key].default)
+            if revised[key] not in (stored, [stored]):  # a lone path is read as a list of one
                 raise TaskError(f"{key} was fixed when this run began, and cannot change")
-        for key in filter(fields.__contains__, ("starts", "other_models")):
-            if len(revised[key]) < len(opening["task"].get(key, ())):
-                raise TaskError(f"this run has used all of {key}, so none can be left out")
+        if len(revised.get("other_models", ())) < len(opening["task"].get("other_models", ())):
+            raise TaskError("other_models can change, but not shrink: each is an arm of this run")
         if task.budget.queries < (asked := history.count):
             raise TaskError(f"budget.queries counts the whole run, which has asked for {asked}")
         reopening = {

@@ -82,8 +82,9 @@ def resume(
 def compare(
     task: TaskFile,
     policies: Annotated[
-        str, typer.Option(help="With commas. A fixed split is written like 1:8:1.")
-    ] = "sampling,greedy,beam,even,adaptive",
+        str | None,
+        typer.Option(help="Of sampling, greedy, beam, even, adaptive and splits such as 1:8:1."),
+    ] = None,
     seeds: Annotated[int, typer.Option(help="Runs of each policy.")] = 3,
     epsilon: Annotated[
         float | None,
@@ -100,7 +101,7 @@ def compare(
     from evosearch.comparing import contest
     from evosearch.terminal.comparison import tabulated
 
-    names = policies.lower().replace(",", " ").split()
+    names = policies.lower().replace(",", " ").split() if policies else contest.POLICIES
     work = partial(contest.compare, task, out, names, seeds, epsilon=epsilon)
     try:
         table = _watched(partial(work, overrides=overrides or ()))

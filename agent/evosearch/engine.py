@@ -179,7 +179,7 @@ class Engine:
     def _evolution(self) -> Policy:
         problem, candidates = self._problem, self._history.candidates.values()
         seeds = [c for c in candidates if c.query.policy != Evolution.name]
-        pool = Pool(self._task.pool.size, problem.repairs)
+        pool = Pool(self._task.pool.size, self._task.repairs)
         return Evolution(problem.operators, _allocator(self._task, problem), pool, seeds)
 
     async def _rank(self) -> None:
@@ -229,7 +229,7 @@ def _kind(task: Task, home: Path, connect: Callable[[ModelSettings], Meter], pas
     if isinstance(task, ProgramTask):
         from evosearch.programs.problem import ProgramProblem
 
-        return ProgramProblem(task, home, connect, run_marker=journal.FILE)
+        return ProgramProblem(task, home, connect, past, run_marker=journal.FILE)
     from evosearch.exemplars.problem import ExemplarProblem
 
     return ExemplarProblem(

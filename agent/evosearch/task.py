@@ -258,6 +258,11 @@ class TaskBase(Settings):
     def models(self) -> list[ModelSettings]:
         return [self.model]
 
+    @property
+    def repairs(self) -> bool:
+        """Whether evolution can take a failed candidate as a parent."""
+        return False
+
     def score_of(self, utility: float) -> float:
         return self.sign * utility + 0.0  # never -0.0
 
@@ -283,7 +288,7 @@ class OperatorPrompts(Settings):
     recombination: File | None = None
 
 
-class ProgramPrompts(OperatorPrompts):
+class ProgramTemplates(OperatorPrompts):
     extension: File | None = None
     edit: File | None = None
     repair: File | None = None
@@ -321,7 +326,7 @@ class ProgramTask(TaskBase):
     opening: str | None = None
     other_models: list[ModelSettings] = Field(default=[], max_length=16)
     arms: Annotated[list[Arm], BeforeValidator(_as_list)] = list(get_args(Arm))
-    prompts: ProgramPrompts = ProgramPrompts()
+    prompts: ProgramTemplates = ProgramTemplates()
     tune: TuneSettings | None = None
     drop_early: bool = True
     rescore: int = Field(default=4, ge=0, le=100)
@@ -334,6 +339,11 @@ class ProgramTask(TaskBase):
     @property
     def models(self) -> list[ModelSettings]:
         return [self.model, *self.other_models]
+
+    @property
+    def repairs(self) -> bool:
+        split = self.allocator.split
+        return "repair" in self.arms and (split is None or split.mutation > 0)
 
     @property
     def code(self) -> list[Path]:

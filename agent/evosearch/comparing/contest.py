@@ -53,6 +53,7 @@ def compare(
             log.info("%s, seed %d", name, seed)
             if (run / journal.FILE).exists():
                 _require_same(run, load_task(origin, changes))
+                changes.append(f"budget={settings.budget.model_dump_json()}")
                 result = api.resume(run, overrides=changes, watcher=watcher)
             else:
                 result = api.begin(origin, run, changes, watcher, policy=policy)

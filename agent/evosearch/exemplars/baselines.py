@@ -41,6 +41,7 @@ class Addition(Operator):
 class ExemplarBaselines:
     floor: float | None = 0.0  # the paper's result ratio
     ceiling = 1.0
+    repair: Operator | None = None
 
     def __init__(self, candidates: int, shots: int) -> None:
         self.sampler: Operator = RandomSet(candidates, shots)

@@ -36,7 +36,6 @@ log = logging.getLogger(__name__)
 
 class ExemplarProblem:
     finalists = 3
-    repairs = False
 
     def __init__(
         self,

@@ -16,6 +16,7 @@ MAX_ROUNDS = 24  # rounds wait for each other, so a larger screen widens them in
 class ProgramBaselines:
     sampler: Operator
     steps: Sequence[Operator]
+    repair: Operator | None
     pool_size: int
     least_queries: int = 12
     floor: float | None = None

@@ -28,10 +28,12 @@ class Formula:
     @classmethod
     def of(cls, block: str) -> "Formula | None":
         match statements_of(block)[-1:]:
-            case [ast.FunctionDef(body=[*_, ast.Return(value=value) as last])] if _fits(value):
+            case [ast.FunctionDef(body=[*before, ast.Return(value=ast.expr() as value) as last])]:
+                if not _is_formula(value, alone=all(isinstance(s, ast.Expr) for s in before)):
+                    return None
                 *above, line = re.split(r"\r\n?|\n", block)[: last.lineno]
                 indent = line.encode()[: last.col_offset].decode()
-                return cls("\n".join([*above, f"{indent}return "]), value) if value else None
+                return cls("\n".join([*above, f"{indent}return "]), value)
         return None
 
     def stem(self, focus: str, tuned: bool, rng: Random) -> str:
@@ -46,7 +48,8 @@ class Formula:
         weight = f"{rng.choice('+-')} {rng.uniform(0.1, 0.9):.1f} *"
         joints = {weight: 4, "*": 1}
         if tuned and focus:  # a threshold is only worth having if it is tuned
-            condition = f"if {focus} {rng.choice('<>')}"
+            first_digit = rng.randint(1, 9)  # or a model compares nearly everything with 0
+            condition = f"if {focus} {rng.choice('<>')} {first_digit}"
             joints |= {condition: 2, f"{weight} ({focus} {condition}": 8}
         [joint] = rng.choices(list(joints), list(joints.values()))
         text = ast.unparse(kept)
@@ -64,13 +67,14 @@ def finished(begun: str, reply: Reply) -> str:
     raise Unusable("the reply does not finish the expression")
 
 
-def _fits(value: ast.expr | None) -> bool:
+def _is_formula(value: ast.expr, alone: bool) -> bool:
+    """After other statements, a bare name or number says nothing of what the function does."""
     match value:
         case ast.Call(func=function):
             return bool(_NUMERIC_CALL.match(ast.unparse(function)))
-        case ast.Constant(value=constant):
-            return isinstance(constant, int | float)
-    return isinstance(value, ast.List | ast.BinOp | ast.UnaryOp | ast.IfExp | ast.Name)
+        case ast.Constant(value=int() | float()) | ast.Name():
+            return alone
+    return isinstance(value, ast.List | ast.BinOp | ast.UnaryOp | ast.IfExp)
 
 
 def _without_a_term(value: ast.expr, rng: Random) -> ast.expr:

@@ -66,10 +66,12 @@ def _import_path(task: ProgramTask) -> list[Path]:
 
 
 def redacted(text: str, task: ProgramTask) -> str:
-    """Without the values of granted variables."""
+    """Without the values of granted variables, or the ends of one that a cut has left."""
     for name in task.sandbox.env:
-        if len(value := os.environ[name]) >= 8:
-            text = text.replace(value, f"${name}")
+        value = os.environ[name]
+        if value[:8] in text or value[-8:] in text:
+            for size in range(len(value), 7, -1):
+                text = text.replace(value[:size], f"${name}").replace(value[-size:], f"${name}")
     return text
 
 

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from evosearch.programs import guest
 from evosearch.programs.bar import Bar, rungs
 from evosearch.programs.reads import Reads
-from evosearch.programs.reports import Report, Unscored, summed
+from evosearch.programs.reports import PLAIN_SCORE, Report, Unscored, summed
 from evosearch.programs.standins import provide_stand_ins
 from evosearch.sandbox.grants import PYTHON_FOLDERS
 from evosearch.sandbox.rules import Rules
@@ -25,6 +25,7 @@ from evosearch.sandbox.warden import Died, Sandbox
 from evosearch.search.candidate import Evaluation
 
 TRAIN, TEST = "train", "test"
+REJECTED = "the evaluator rejects its output"  # what follows may quote answers, so no model sees it
 MAX_OUTPUT = 64 << 20  # bytes of JSON for one instance
 
 
@@ -32,6 +33,7 @@ class Brief(NamedTuple):
     evaluator: Path | None
     command: str | None
     metric: str | None
+    private_files: bool
     sign: int
     timeout: float
     rules: Rules
@@ -93,7 +95,7 @@ class Judge:
             channel.send(assignment)
             receive = partial(_receive, channel, read)
             if not self._by_instance:
-                return summed([Report.of(receive())], brief.sign)
+                return summed([Report.of(receive(), PLAIN_SCORE)], brief.sign)
             instances = self._instances(case.split)
             if brief.command:
                 outputs = _run_all(channel, receive, instances)
@@ -123,7 +125,10 @@ class Judge:
             with self._sandbox.off_the_clock():
                 results = list(map(self._evaluator.score, instances, outputs))
         except Exception as error:
-            raise Invalid(guest.describe(error, Path(self._evaluator.__file__))) from None
+            reason = guest.describe(error, Path(self._evaluator.__file__))
+            answers = any(isinstance(one, Mapping) and "private" in one for one in instances)
+            secret = answers or self._brief.private_files
+            raise Invalid(f"{REJECTED}: {reason}" if secret else reason) from None
         return [Report.of(result, self._brief.metric) for result in results]
 
 

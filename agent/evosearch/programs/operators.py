@@ -12,7 +12,7 @@ from evosearch.search.candidate import Candidate, Query
 from evosearch.search.pool import Pool
 
 STALLED = 16  # queries without a new best
-LONG = 600  # characters in a block, above which an edit is cheaper than a rewrite
+LONG = 600  # characters in a program, above which an edit is cheaper than a rewrite
 
 
 class Repair(Prompted):

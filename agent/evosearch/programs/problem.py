@@ -22,9 +22,9 @@ from evosearch.programs.languages import Language
 from evosearch.programs.operators import Arms
 from evosearch.programs.panel import Panel
 from evosearch.programs.prompts import ProgramPrompts
-from evosearch.programs.scoring import Scorer
+from evosearch.programs.scoring import Scorer, at_first
 from evosearch.programs.source import Genome, Layout
-from evosearch.programs.tuning import Tuner
+from evosearch.programs.tuning import Tally, Tuner
 from evosearch.search.budget import Cost
 from evosearch.search.candidate import Candidate, Evaluation
 from evosearch.search.operator import Operator
@@ -39,7 +39,6 @@ VALIDATION_SEEDS = 1000  # the first; the search never uses these
 
 class ProgramProblem:
     finalists = 3
-    repairs = True
     operators: Sequence[Operator]  # these two depend on what the open models can do
     baselines: Baselines
 
@@ -48,6 +47,7 @@ class ProgramProblem:
         task: ProgramTask,
         home: Path,
         connect: Callable[[ModelSettings], Meter],
+        tally: Tally,
         run_marker: str,
     ) -> None:
         self._task = task
@@ -59,13 +59,19 @@ class ProgramProblem:
 
         rules = rules_for(task, home, run_marker)
         brief = Brief(
-            task.evaluator, task.command, task.metric, task.sign, task.sandbox.timeout, rules
+            task.evaluator,
+            task.command,
+            task.metric,
+            bool(task.private),
+            task.sign,
+            task.sandbox.timeout,
+            rules,
         )
         seats = min(task.concurrency, os.cpu_count() or 1)
         self._panel = Panel(brief, home, environment_for(task), seats)
         self._scorer = Scorer(task, self._panel)
         self._tuner = task.tune and Tuner(
-            self._scorer, layout, self._languages, task.tune.evaluations, task.budget.queries
+            self._scorer, layout, self._languages, tally, task.tune.evaluations, task.budget.queries
         )
         self._rivals = Pool(task.pool.size)
         self._start_evaluation = Evaluation()
@@ -95,7 +101,8 @@ class ProgramProblem:
         sampler, *steps = (
             op for op in self.operators if op.name in ("generation", "mutation", "extension")
         )
-        self.baselines = ProgramBaselines(sampler, steps, self._task.pool.size)
+        repair = self._arms.by_name["repair"] if "repair" in self._task.arms else None
+        self.baselines = ProgramBaselines(sampler, steps, repair, self._task.pool.size)
 
     def identity(self, genome: Genome) -> str:
         files = self._layout.files(genome).items()
@@ -109,19 +116,16 @@ class ProgramProblem:
             start = self._start_evaluation if known else await self._scorer.score(files)
             return start if start.error else await self._scorer.confirm(files, start)
         full = len(members) == self._rivals.size
-        bar = Bar(members[len(members) // 2].evaluation.behaviour) if full else None
+        bar = Bar(at_first(members[len(members) // 2].evaluation).behaviour) if full else None
         evaluation = await self._scorer.score(files, bar)
         if self._tuner and not evaluation.error:
-            evaluation = await self._tuner.tune(files, evaluation, self._leader)
+            evaluation = await self._tuner.tune(files, evaluation, lambda: at_first(self._leader()))
         leader = self._leader()
-        if evaluation.partial or (evaluation.utility, evaluation.ties) <= (
-            leader.utility,
-            leader.ties,
-        ):
+        to_beat = leader.utility + min(leader.luck, 0), leader.ties
+        if evaluation.partial or (evaluation.utility, evaluation.ties) <= to_beat:
             return evaluation
         files = self._layout.files(evaluation.improved or genome)
-        confirmed = await self._scorer.confirm(files, evaluation)
-        return replace(confirmed, trials=evaluation.trials, improved=evaluation.improved)
+        return replace(await self._scorer.confirm(files, evaluation), improved=evaluation.improved)
 
     def tell(self, candidate: Candidate) -> None:
         self._rivals.add(candidate)
@@ -135,7 +139,8 @@ class ProgramProblem:
             return candidate.utility
         seeds = range(VALIDATION_SEEDS, VALIDATION_SEEDS + self._task.rescore)
         fresh = await self._scorer.repeat(self._layout.files(candidate.genome), seeds)
-        return fmean([e.utility for e in fresh if not e.error] or [candidate.utility])
+        worst = min(member.utility for member in self._rivals.members)  # what a failure counts as
+        return fmean(worst if evaluation.error else evaluation.utility for evaluation in fresh)
 
     async def test(self, candidate: Candidate) -> Test:
         if not self._panel.test_scale:

@@ -2,16 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from random import Random
 from typing import Any
 
 from evosearch.models.base import Reply, Request
 from evosearch.models.meter import Meter
 from evosearch.programs import continuations
+from evosearch.programs.blocks import Block
 from evosearch.programs.continuations import Formula
-from evosearch.programs.languages import Language, Python
-from evosearch.programs.replies import Reader, edited
-from evosearch.programs.source import Files, Frame, Genome, Layout
+from evosearch.programs.judge import REJECTED
+from evosearch.programs.languages import Language
+from evosearch.programs.replies import edited
+from evosearch.programs.source import Files, Genome, Layout
 from evosearch.prompting import Question, Template
 from evosearch.search.candidate import START, Candidate, Evaluation
 from evosearch.task import ProgramTask
@@ -23,30 +26,6 @@ _CONTINUED = ("extension", "recombination")  # their replies begin with the firs
 # After a lone function, what small models write next is a demonstration that we would pay for.
 _DEMONSTRATIONS = ("\n# Example", "\n# Test", "\nprint(")
 _EXPRESSION_END = "\n\n"
-
-
-class Block:
-    """One block of the starting program. Every candidate has its counterpart."""
-
-    def __init__(self, file: str, number: int, start: Files, language: Language) -> None:
-        self.file = file
-        self.number = number
-        self.language = language
-        self.is_python = isinstance(language, Python)
-        self.fence = f"```{language.tags[0]}\n"
-        self.start = self.code(start)
-        self.outline = language.outline(self.start)
-        self.lone_function = language.opening(self.start)
-
-    def frame(self, files: Files) -> Frame:
-        return Frame.all(files[self.file])[self.number]
-
-    def code(self, files: Files) -> str:
-        return self.frame(files).block(files[self.file])
-
-    def formula(self, files: Files) -> Formula | None:
-        code = self.code(files)
-        return Formula.of(code) if self.is_python and "```" not in code else None
 
 
 class ProgramPrompts:
@@ -71,7 +50,9 @@ class ProgramPrompts:
         rng = Random(seed)
         files = self._layout.files(parents[0].genome) if parents else self._start
         block = self._choose_block(arm, files, parents, rng)
-        formula = block.formula(files) if arm in _CONTINUED and meter.begins_replies else None
+        formula = (
+            self._formula(block, parents) if arm in _CONTINUED and meter.begins_replies else None
+        )
         focus = _focus(
             block.language.variables(block.code(files) if parents else block.outline), rng
         )
@@ -79,14 +60,14 @@ class ProgramPrompts:
         prompt = self._prompt(template, block, parents, focus, rng)
         if arm == "edit":
             request = Request(prompt, seed, meter.max_tokens(1024))
-            return Question(request, lambda reply: self._layout.genome(edited(files, reply)))
+            return Question(request, partial(self._edited, files))
         if formula:
             begun = block.fence + formula.head + formula.stem(focus, bool(self._task.tune), rng)
             room = min(meter.max_tokens(continuations.MAX_TOKENS), continuations.MAX_TOKENS)
             request = Request(prompt, seed, room, begun, continuations.STOP)
         else:
             request = self._rewrite(Request(prompt, seed, 0), meter, block, parents)
-        reader = Reader(files[block.file], block.number, block.language, block.start)
+        reader = block.reader(files)
 
         def read(reply: Reply) -> Genome:
             if formula or (reply.cut_off and _EXPRESSION_END in request.stop and block.is_python):
@@ -96,6 +77,18 @@ class ProgramPrompts:
             return self._layout.genome(files | {block.file: text})
 
         return Question(request, read)
+
+    def _formula(self, block: Block, parents: Sequence[Candidate]) -> Formula | None:
+        """The first parent's, if the parents differ in nothing else."""
+        first, *others = (block.formula(self._layout.files(parent.genome)) for parent in parents)
+        return first if first and all(f and f.head == first.head for f in others) else None
+
+    def _edited(self, parent: Files, reply: Reply) -> Genome:
+        files = edited(parent, reply)
+        for block in self.blocks:
+            if (code := block.code(files)) != block.code(parent):  # checked as a rewrite is
+                files[block.file] = block.reader(files).program(code)
+        return self._layout.genome(files)
 
     def _rewrite(
         self, request: Request, meter: Meter, block: Block, parents: Sequence[Candidate]
@@ -162,6 +155,7 @@ class ProgramPrompts:
 
     def _shown(self, parent: Candidate, block: Block) -> dict[str, Any]:
         evaluation, task = parent.evaluation, self._task
+        withheld = (evaluation.error or "").startswith(REJECTED)
         named = [*task.constraints, *task.tie_breaks]
         metrics = sorted(evaluation.metrics.items(), key=lambda pair: pair[0] not in named)
         return {
@@ -169,7 +163,7 @@ class ProgramPrompts:
             "score": f"{task.score_of(parent.utility):.6g}",
             "metrics": {name: f"{value:.4g}" for name, value in metrics[:MAX_METRICS_SHOWN]},
             "feedback": evaluation.feedback,
-            "error": evaluation.error,
+            "error": REJECTED if withheld else evaluation.error,
         }
 
 

@@ -16,6 +16,8 @@ MAX_SCORE = 1e150  # so that arithmetic on scores cannot overflow
 MAX_METRICS = 64
 MAX_FEEDBACK = 2000  # characters, each of which a prompt pays for
 
+PLAIN_SCORE = "the score"  # its field in `Report.plain`, where no metric can shadow it
+
 _SCORES = ("combined_score", "score")
 _PARTS = (*_SCORES, "metrics", "artifacts", "feedback", "error", "per_instance")
 
@@ -45,24 +47,28 @@ class Report:
             raise Unscored(f"the evaluator gave no {' or '.join(wanted)}: {fields!r:.300}")
         score = _finite(fields.pop(given[0]))
         each = fields.pop("per_instance", ())
+        listed = isinstance(each, list | tuple) or np.ndim(each) == 1
+        failed = isinstance(error, str) and bool(error) and score == 0
         numbers = [(str(k), float(v)) for k, v in fields.items() if _is_metric(v)]
         texts = {k: v for k, v in fields.items() if isinstance(v, str)} | artifacts
+        if failed:
+            del texts["error"]
         return cls(
             score,
-            [_finite(one) for one in each] if isinstance(each, list | tuple | np.ndarray) else [],
+            list(map(float, each)) if listed and all(map(_is_metric, each)) else [],
             {_text(name)[:64]: value for name, value in numbers[:MAX_METRICS]},
             _feedback(texts),
-            _text(error)[:400] if isinstance(error, str) and error and score == 0 else None,
+            _text(error)[:400] if failed else None,
         )
 
     def plain(self) -> dict[str, Any]:
         """As JSON, from which `of` makes the same report."""
         return {
-            "combined_score": self.score,
+            PLAIN_SCORE: self.score,
             "per_instance": self.per_instance,
             "metrics": self.metrics,
-            "artifacts": {"feedback": self.feedback}
-            | ({"error": self.error} if self.error else {}),
+            "artifacts": {"feedback": self.feedback},
+            "error": self.error,
         }
 
 
@@ -73,7 +79,9 @@ def summed(reports: Sequence[Report], sign: int) -> Evaluation:
     shared = [name for name in reports[0].metrics if all(name in r.metrics for r in reports)]
     worst_first = sorted(reports, key=lambda report: sign * report.score)
     remarks = dict.fromkeys(report.feedback for report in worst_first if report.feedback)
-    error = reports[0].error if all(report.error for report in reports) else None
+    errors = [report.error for report in reports if report.error]
+    # A 0 on some instances is a penalty, unless lower is better.
+    error = errors[0] if errors and (sign < 0 or len(errors) == len(reports)) else None
     return Evaluation(
         FAILED if error else fmean(utilities),
         tuple(behaviour if len(reports) == 1 and behaviour else utilities),
@@ -85,8 +93,7 @@ def summed(reports: Sequence[Report], sign: int) -> Evaluation:
 
 def _fields(result: Any) -> dict[Any, Any]:
     """A number, a dict or an object, with whatever is under `metrics` beside the rest."""
-    parts = {name: getattr(result, name) for name in _PARTS if hasattr(result, name)}
-    fields = _mapping(result) if isinstance(result, Mapping) else parts or {"score": result}
+    fields = _mapping(result) or {"score": result}
     nested = _mapping(fields.pop("metrics", None))
     if any(fields.get(name) is not None for name in _SCORES):
         nested.pop(_SCORES[0], None)  # the outer score wins
@@ -94,7 +101,9 @@ def _fields(result: Any) -> dict[Any, Any]:
 
 
 def _mapping(value: Any) -> dict[Any, Any]:
-    return dict(value) if isinstance(value, Mapping) else {}
+    if isinstance(value, Mapping):
+        return dict(value)
+    return {name: getattr(value, name) for name in _PARTS if hasattr(value, name)}
 
 
 def _feedback(texts: Mapping[Any, Any]) -> str:

@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from statistics import stdev
+from statistics import fmean, stdev
 
 import numpy as np
 
@@ -15,6 +15,13 @@ from evosearch.programs.panel import Panel
 from evosearch.programs.source import Files
 from evosearch.search.candidate import FAILED, Evaluation
 from evosearch.task import ProgramTask, sign_of
+
+
+def at_first(evaluation: Evaluation) -> Evaluation:
+    """About as it scored on the first seed, which is all that a newcomer has been scored on."""
+    luck = evaluation.luck
+    behaviour = tuple(utility + luck for utility in evaluation.behaviour)
+    return replace(evaluation, utility=evaluation.utility + luck, behaviour=behaviour)
 
 
 class Scorer:
@@ -48,9 +55,11 @@ class Scorer:
         if failed := next((evaluation for evaluation in fresh if evaluation.error), None):
             return failed
         alike = [e.behaviour for e in fresh if len(e.behaviour) == len(fresh[0].behaviour)]
+        utility = fmean(evaluation.utility for evaluation in fresh)
         return replace(
             fresh[0],
-            utility=float(np.mean([evaluation.utility for evaluation in fresh])),
+            utility=utility,
+            luck=first.utility - utility,
             behaviour=tuple(np.mean(alike, axis=0).tolist()),
             noise=stdev(e.utility for e in [first, *fresh]) / math.sqrt(len(fresh)),
         )

@@ -8,7 +8,11 @@ from typing import Any
 
 _MODULES = {
     "openevolve": ["", ".evaluation_result"],
-    "skydiscover": ["", ".evaluation", ".evaluation.evaluation_result"],
+    "skydiscover": [
+        root + rest
+        for root in ("", ".optimize")
+        for rest in ("", ".evaluation", ".evaluation.evaluation_result")
+    ],
 }
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Protocol
 from zlib import crc32
 
 import numpy as np
@@ -20,13 +21,17 @@ Floats = NDArray[np.float64]
 
 POPULATION = 8
 PATIENCE = 2  # generations without a gain
-STEPS = (
-    1.5,
-    0.4,
-    0.1,
-    0.02,
-)  # roughly in a constant's logarithm; only a leader gets past the first
+# Roughly in a constant's logarithm. Only a program that leads gets past the first.
+STEPS = (1.5, 0.7, 0.3, 0.1, 0.02)
 SETTLED = 0.15  # of a step, for a constant that was tuned in an ancestor
+
+
+class Tally(Protocol):
+    """The tuner's view of the journal."""
+
+    trials: int
+
+    def trying(self, trials: int) -> None: ...
 
 
 class Tuner:
@@ -37,6 +42,7 @@ class Tuner:
         scorer: Scorer,
         layout: Layout,
         languages: Mapping[str, Language],
+        tally: Tally,
         evaluations: int,
         queries: int,
     ) -> None:
@@ -46,16 +52,12 @@ class Tuner:
         self._cap = evaluations
         self._queries = queries
         self._told = 0
-        self._spent = 0
-        self._untold = 0  # of those spent, for candidates that are not in the journal yet
+        self._tally = tally
         self._settled: set[str] = set()
 
     def tell(self, candidate: Candidate) -> None:
         self._told += candidate.id > 0
-        trials = 0 if candidate.duplicate else candidate.evaluation.trials
-        counted = min(trials, self._untold)
-        self._spent, self._untold = self._spent + trials - counted, self._untold - counted
-        if trials and candidate.evaluation.improved:
+        if candidate.evaluation.improved:
             constants = constants_of(self._layout.files(candidate.genome), self._languages)
             self._settled.update(c.text for c in constants if len(c.text) > 5)  # no model wrote it
 
@@ -76,18 +78,17 @@ class Tuner:
             if climb.best.utility <= leader().utility:
                 break
         if climb.best.partial and climb.files is not files and self._take(1, climb.best, leader()):
-            await climb.finish()
+            climb.best = await self._scorer.score(climb.files)
         if climb.best.partial or climb.best.utility <= evaluation.utility:
-            return replace(evaluation, trials=climb.trials)
-        return replace(climb.best, trials=climb.trials, improved=self._layout.genome(climb.files))
+            return evaluation
+        return replace(climb.best, improved=self._layout.genome(climb.files))
 
     def _take(self, trials: int, best: Evaluation, leader: Evaluation) -> bool:
         """The cap is spread over the queries, and a promising program may borrow ahead."""
         ahead = 0.2 if best.utility > leader.utility else 0 if best.partial else 0.02
-        if self._spent + trials > self._cap * min(self._told / self._queries + ahead, 1):
+        if self._tally.trials + trials > self._cap * min(self._told / self._queries + ahead, 1):
             return False
-        self._spent += trials
-        self._untold += trials
+        self._tally.trying(trials)
         return True
 
 
@@ -97,12 +98,12 @@ class _Climb:
     def __init__(
         self, scorer: Scorer, files: Files, constants: list[Constant], evaluation: Evaluation
     ) -> None:
-        self.files, self.best, self.trials = files, evaluation, 0
+        self.files, self.best = files, evaluation
         self._scorer = scorer
         self._original = files
         self._constants = constants
         values = np.array([constant.value for constant in constants])
-        self._units = np.where(values > 0, values / 2, 1)
+        self._units = np.where(values > 0, values / 2, 4)
         self._point = np.arcsinh(values / self._units)
         self._keep_whole = False
         self.flat = False  # whether the last generation all scored alike
@@ -120,7 +121,6 @@ class _Climb:
         points = [np.clip(self._origin + self._steps * draw, -20, 20) for draw in draws]
         variants = list(map(self._variant, points))
         results = await asyncio.gather(*(self._scorer.score(files, bar) for files in variants))
-        self.trials += POPULATION
         self.flat = len({result.utility for result in results}) == 1
         # Ranks, since CMA-ES uses no more, and a failure has no finite score.
         order = sorted(range(POPULATION), key=lambda n: -results[n].utility)
@@ -131,9 +131,6 @@ class _Climb:
         retry = results[best].utility == FAILED and not self._keep_whole
         self._keep_whole |= retry  # a fraction may be what broke them all
         return retry
-
-    async def finish(self) -> None:
-        self.best, self.trials = await self._scorer.score(self.files), self.trials + 1
 
     def _variant(self, point: Floats) -> Files:
         values = zip(self._constants, self._units * np.sinh(point), strict=True)

@@ -24,6 +24,7 @@ class History:
         self.count = 0  # of the queries asked
         self.start: Candidate | None = None  # the best of the starts
         self.leader: Candidate | None = None
+        self.trials = 0  # evaluations for tuning
         self.tokens: Counter[int] = Counter()  # by query
         self.answers: dict[str, dict[str, Any]] = {}
         self.usage: Counter[str] = Counter()
@@ -91,6 +92,9 @@ class History:
             **evaluation | {"utility": candidate.utility if candidate.utility > FAILED else None},
         )
 
+    def trying(self, trials: int) -> None:
+        self.record("trials", count=trials)
+
     def sent(self, key: str, reserved: Cost) -> None:
         self.record("sent", key=key, tokens=reserved.tokens, dollars=reserved.dollars)
 
@@ -119,6 +123,8 @@ class History:
                 self._add_answer(data)
             case "candidate":
                 self._add_candidate(data)
+            case "trials":
+                self.trials += data["count"]
             case "verdict":
                 self.verdict = Verdict(**data)
             case "standing":
@@ -149,5 +155,5 @@ class History:
         if candidate.viable and (self.leader is None or candidate.merit > self.leader.merit):
             self.leader = candidate
         if query.id <= START.id:
-            self.start = self.leader or candidate
+            self.start = max(self.start or candidate, candidate, key=lambda start: start.merit)
         self.standings.pop("best", None)

@@ -127,7 +127,7 @@ def result_of(history: History, task: Task, folder: Path, path: str | None) -> R
         ),
         comparison=comparison_of(history.standings),
         arms=_arms(history),
-        pool=PoolSize(size=task.pool.size, peak=_peak(history, task.pool.size)),
+        pool=PoolSize(size=task.pool.size, peak=_peak(history, Pool(task.pool.size, task.repairs))),
         spent=_spent(history),
         folder=folder,
     )
@@ -150,12 +150,12 @@ def _arms(history: History) -> dict[str, Arm]:
     return dict(sorted(arms.items()))
 
 
-def _peak(history: History, size: int) -> int:
+def _peak(history: History, pool: Pool) -> int:
     """By replaying the pool until it is full."""
-    pool, peak = Pool(size, repairs=True), 0
+    peak = 0
     for candidate in history.candidates.values():
         pool.add(candidate)
-        if (peak := max(peak, len(pool))) == size:
+        if (peak := max(peak, len(pool))) == pool.size:
             break
     return peak
 
@@ -175,7 +175,7 @@ def _spent(history: History) -> Spent:
         duplicates=sum(c.duplicate for c in children),
         twins=len(scored) - len({c.evaluation.behaviour for c in scored}),
         dropped=sum(c.evaluation.partial and not c.evaluation.behaviour for c in distinct),
-        tuning_evaluations=sum(c.evaluation.trials for c in distinct),
+        tuning_evaluations=history.trials,
         failures=sum(bool(c.evaluation.error) for c in distinct),
         unconfirmed_tokens=int(history.unconfirmed.tokens),
         dollars=history.dollars,

@@ -116,7 +116,9 @@ class _Warden:
 
     def _extension(self) -> float:
         """The owner's next word on a job: seconds to add to its limit, or None once it is done."""
-        seconds = self._control.recv()
+        seconds = None
+        with suppress(EOFError, ConnectionError):  # an owner that has died is done with it too
+            seconds = self._control.recv()
         self._released = seconds is None
         return seconds or 0
 

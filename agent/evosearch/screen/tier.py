@@ -83,14 +83,18 @@ async def run_screen(loop: Loop, plan: Plan) -> Verdict:
 
 async def sample_seeds(loop: Loop, shots: int) -> list[Candidate]:
     """The starts and as many single shots, or more until one of them can be a parent."""
-    sampling, starts = Sampling(SINGLE_SHOT, loop.problem.baselines.sampler), await loop.starts()
-    while shots <= loop.budget.queries:
-        await loop.run([(sampling, shots)])
+    baselines, starts = loop.problem.baselines, await loop.starts()
+    sampler, parents = baselines.sampler, []
+    if baselines.repair and starts[0].genome and not fittest(starts, 1):
+        sampler, parents = baselines.repair, starts[:1]
+    while True:
+        await loop.run([(Sampling(SINGLE_SHOT, sampler, parents), shots)])
         seeds = starts + [c for c in loop.log.candidates.values() if c.query.policy == SINGLE_SHOT]
         if fittest(seeds, 1):
             return seeds
-        shots += 1
-    raise Exhausted("queries", "used up, and no candidate works")
+        if shots >= loop.budget.queries:
+            raise Exhausted("queries", "used up, and no candidate works")
+        shots += shots // 2 + 1
 
 
 def _floor(seeds: Sequence[Candidate]) -> float:

@@ -52,10 +52,10 @@ class Evaluation:
     partial: bool = False  # it is unfinished, or its scoring is, so it cannot win
     ties: tuple[float, ...] = ()  # decide between equal utilities; higher is better
     noise: float = 0  # the utility's standard error, if it was scored more than once
+    luck: float = 0  # how far its first score then lay above the utility
     metrics: dict[str, float] = field(default_factory=dict)
     feedback: str = ""
-    trials: int = 0  # variants that were scored in order to improve it
-    improved: Any = None  # the best of them, which takes its place and has these scores
+    improved: Any = None  # a better variant, which takes the genome's place and has these scores
 
 
 @dataclass(frozen=True, slots=True)

@@ -34,14 +34,14 @@ class Policy(Protocol):
 
 
 class Sampling:
-    """Independent draws from one generator."""
+    """Independent draws from one operator, always on the same parents."""
 
-    def __init__(self, name: str, generator: Operator) -> None:
+    def __init__(self, name: str, operator: Operator, parents: Sequence[Candidate] = ()) -> None:
         self.name = name
-        self._generator = generator
+        self._move = Move(operator, parents)
 
     def ask(self, pending: Sequence[Query], rng: Random) -> Move:
-        return Move(self._generator)
+        return self._move
 
     def tell(self, candidate: Candidate) -> None:
         """Sampling does not learn."""

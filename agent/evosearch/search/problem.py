@@ -22,6 +22,7 @@ class Baselines(Protocol):
 
     least_queries: int  # enough for each to finish once
     sampler: Operator  # draws the single shots
+    repair: Operator | None  # draws them instead, from a start that is ruled out
     floor: float | None  # None: the start's own utility
     ceiling: float
 
@@ -43,7 +44,6 @@ class Problem(Protocol):
     finalists: int  # how many leaders are validated to pick a winner
     noise: float  # how far a utility can trail the best by luck alone
     lanes: int  # how many evaluations are worth having under way
-    repairs: bool  # whether an operator takes a failed candidate as its parent
 
     @property
     def overhead(self) -> float:

@@ -1,4 +1,4 @@
-"""Scores programs on a task's test split, in evo's sandbox, whoever wrote them."""
+"""Scores programs on a task, in evo's sandbox, whoever wrote them."""
 
 import asyncio
 import math
@@ -14,20 +14,23 @@ from evosearch.task import ModelSettings
 from evosearch.taskfile import load_task
 
 
-def held_out(folder: Path, programs: Sequence[str]) -> list[float]:
-    """NaN for a program that fails there."""
-    task = load_task(folder / "task.yaml", ["model.base_url=http://127.0.0.1/v1"])
+def scores(folder: Path, programs: Sequence[str], held_out: bool = True) -> list[float]:
+    """NaN for a program that fails."""
+    task = load_task(folder / "task.yaml", ["model.base_url=http://127.0.0.1/v1", "rescore=0"])
 
     def unopened(settings: ModelSettings) -> Meter:
         return Meter(Server(settings, 1), settings, None, None, 1)
 
     async def score() -> list[float]:
-        problem = ProgramProblem(task, folder, unopened, journal.FILE)
+        problem = ProgramProblem(task, folder, unopened, None, journal.FILE)
         try:
             await problem.open()
-            tests = [await problem.test(Candidate(START, code, Evaluation())) for code in programs]
+            if held_out:
+                results = [await problem.test(Candidate(START, p, Evaluation())) for p in programs]
+            else:
+                results = [await problem.evaluate(program) for program in programs]
         finally:
             problem.close()
-        return [math.nan if test.error else task.score_of(test.utility) for test in tests]
+        return [math.nan if one.error else task.score_of(one.utility) for one in results]
 
     return asyncio.run(score())
