@@ -17,7 +17,7 @@ from judging import scores
 import evosearch
 
 TASK = Path(__file__).parents[1] / "tasks" / "bin_packing"
-SETTINGS = ["budget.queries=250", "budget.seconds=880", "tune.evaluations=4000"]
+SETTINGS = ["budget.queries=200", "budget.seconds=880", "tune.evaluations=3200"]
 BEST_FIT = "def priority(item, free):\n    return -free\n"
 
 

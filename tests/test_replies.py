@@ -261,7 +261,7 @@ def test_a_library_that_a_reply_forgot_is_imported():
 def test_every_stem_can_be_finished(value):
     formula = Formula.of(f"def f(x, y):\n    'é'  # é\n    return (\n        {value})")
     for seed in range(40):
-        begun = f"```python\n{formula.head}{formula.stem('x - y', seed % 2, Random(seed))}"
+        begun = f"```python\n{formula.head}{formula.stem('x - y', seed % 2, True, Random(seed))}"
         exec(
             finished(begun, Reply(0, 0, begun + ("0" if begun[-1].isdigit() else " y"), False)),
             names := {},

@@ -36,7 +36,7 @@ class Formula:
                 return cls("\n".join([*above, f"{indent}return "]), value)
         return None
 
-    def stem(self, focus: str, tuned: bool, rng: Random) -> str:
+    def stem(self, focus: str, tuned: bool, may_drop_all: bool, rng: Random) -> str:
         """Most of the expression, ending where something new must follow."""
         if isinstance(self.value, ast.List):
             items = self.value.elts[: rng.randint(len(self.value.elts) // 2, len(self.value.elts))]
@@ -50,7 +50,10 @@ class Formula:
         if tuned and focus:  # a threshold is only worth having if it is tuned
             first_digit = rng.randint(1, 9)  # or a model compares nearly everything with 0
             condition = f"if {focus} {rng.choice('<>')} {first_digit}"
-            joints |= {condition: 2, f"{weight} ({focus} {condition}": 8}
+            special_case = f"{weight} ({focus} {condition}"
+            if may_drop_all and rng.random() < 0.4:  # tuning cannot undo a parent's bloat
+                return special_case.removeprefix("+ ")
+            joints |= {condition: 2, special_case: 8}
         [joint] = rng.choices(list(joints), list(joints.values()))
         text = ast.unparse(kept)
         return f"({text}) {joint}" if isinstance(kept, ast.IfExp) else f"{text} {joint}"

@@ -50,19 +50,17 @@ class ProgramPrompts:
         rng = Random(seed)
         files = self._layout.files(parents[0].genome) if parents else self._start
         block = self._choose_block(arm, files, parents, rng)
-        formula = (
-            self._formula(block, parents) if arm in _CONTINUED and meter.begins_replies else None
-        )
-        focus = _focus(
-            block.language.variables(block.code(files) if parents else block.outline), rng
-        )
+        continued, tuned = arm in _CONTINUED and meter.begins_replies, self._task.tune is not None
+        formula = self._formula(block, parents) if continued else None
+        variables = block.language.variables(block.code(files) if parents else block.outline)
+        focus = _focus(variables, 0.7 if tuned else 0.5, rng)
         template = "mutation" if arm == "extension" and not formula else arm
         prompt = self._prompt(template, block, parents, focus, rng)
         if arm == "edit":
             request = Request(prompt, seed, meter.max_tokens(1024))
             return Question(request, partial(self._edited, files))
         if formula:
-            begun = block.fence + formula.head + formula.stem(focus, bool(self._task.tune), rng)
+            begun = block.fence + formula.head + formula.stem(focus, tuned, arm == "extension", rng)
             room = min(meter.max_tokens(continuations.MAX_TOKENS), continuations.MAX_TOKENS)
             request = Request(prompt, seed, room, begun, continuations.STOP)
         else:
@@ -167,8 +165,8 @@ class ProgramPrompts:
         }
 
 
-def _focus(variables: Sequence[str], rng: Random) -> str:
-    """Something for a prompt to point at, so that replies to one parent differ."""
-    if len(variables) > 1 and rng.random() < 0.5:
+def _focus(variables: Sequence[str], pairs: float, rng: Random) -> str:
+    """A variable, or with chance `pairs` two, to point at, so that replies to one parent differ."""
+    if len(variables) > 1 and rng.random() < pairs:
         return rng.choice([" - ", " - ", " * ", " / "]).join(rng.sample(variables, 2))
     return rng.choice(variables or [""])
