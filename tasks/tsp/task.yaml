@@ -15,3 +15,4 @@ direction: minimize
 model:
   name: HuggingFaceTB/SmolLM2-1.7B-Instruct
 budget: {queries: 160}
+screen: {known_best: 6.23}  # a search has reached this

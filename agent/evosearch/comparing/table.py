@@ -45,7 +45,9 @@ class Estimate(BaseModel):
     @classmethod
     def of(cls, values: Sequence[float | None] | Floats) -> "Estimate":
         sample = np.array(values, float)
-        mean, half = mean_and_margin(sample)
+        count, mean, half = len(sample), sample.mean(), math.nan
+        if count > 1:
+            half = student.ppf(0.975, count - 1) * sample.std(ddof=1) / math.sqrt(count)
         return cls(
             mean=None if np.isnan(mean) else float(mean),
             interval=None if np.isnan(half) else (float(mean - half), float(mean + half)),
@@ -107,14 +109,6 @@ def table_of(
 def curves(trials: Sequence[Trial], queries: int) -> Floats:
     """A row for each seed. A run that ended early, at another limit, stays at its best."""
     return np.array([np.pad(t.curve, (0, queries + 1 - len(t.curve)), "edge") for t in trials])
-
-
-def mean_and_margin(samples: Floats) -> tuple[Floats, Floats]:
-    """Over the first axis, by Student's t. The margin of one sample is NaN."""
-    count, mean = len(samples), samples.mean(axis=0)
-    if count < 2:
-        return mean, mean * np.nan
-    return mean, student.ppf(0.975, count - 1) * samples.std(axis=0, ddof=1) / math.sqrt(count)
 
 
 def reach(utilities: Floats, target: float) -> Reach:

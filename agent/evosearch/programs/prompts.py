@@ -100,7 +100,8 @@ class ProgramPrompts:
             return replace(request, max_tokens=meter.max_tokens(1024 + longest // 2))
         ends: tuple[str, ...]
         if expression:
-            room, ends = 32 + (longest - len(opening)) // 2, (_EXPRESSION_END,)
+            spare = 32 if block.is_python else 96  # only Python can be finished if it is cut off
+            room, ends = spare + (longest - len(opening)) // 2, (_EXPRESSION_END,)
         else:
             room = (384 if block.start else 1024) + longest // 2
             ends = _DEMONSTRATIONS if block.lone_function else ()
