@@ -12,10 +12,9 @@ from evosearch.task import Task
 def plot(table: Table, trials: Mapping[str, Sequence[Trial]], task: Task) -> None:
     figure = Figure(figsize=(8, 4.5), dpi=150, layout="constrained")
     axes = figure.subplots()
-    queries = max(len(trial.curve) for runs in trials.values() for trial in runs) - 1
-    steps = np.unique(np.linspace(0, queries, 2000).round().astype(int))
-    for name, runs in trials.items():
-        scores = task.sign * curves(runs, queries)[:, steps]
+    for name, utilities in curves(trials).items():
+        steps = np.unique(np.linspace(0, utilities.shape[1] - 1, 2000).round().astype(int))
+        scores = task.sign * utilities[:, steps]
         [line] = axes.step(steps, scores.mean(axis=0), where="post", label=name)
         # Not the mean's interval, which with a few seeds would cover the plot.
         band = scores.min(axis=0), scores.max(axis=0)

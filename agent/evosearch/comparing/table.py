@@ -82,8 +82,8 @@ class Table(BaseModel):
 def table_of(
     trials: Mapping[str, Sequence[Trial]], task: Task, epsilon: float | None, folder: Path
 ) -> Table:
-    queries = max(len(trial.curve) for runs in trials.values() for trial in runs) - 1
-    utilities = {name: curves(runs, queries) for name, runs in trials.items()}
+    utilities = curves(trials)
+    queries = next(iter(utilities.values())).shape[1] - 1
     finals = {name: end for name, c in utilities.items() if not np.isnan(end := c[:, -1].mean())}
     best = max(finals, key=finals.__getitem__, default=None)
     target = None
@@ -106,9 +106,13 @@ def table_of(
     return Table(best_policy=best, target=shown, epsilon=epsilon, policies=rows, folder=folder)
 
 
-def curves(trials: Sequence[Trial], queries: int) -> Floats:
+def curves(trials: Mapping[str, Sequence[Trial]]) -> dict[str, Floats]:
     """A row for each seed. A run that ended early, at another limit, stays at its best."""
-    return np.array([np.pad(t.curve, (0, queries + 1 - len(t.curve)), "edge") for t in trials])
+    length = max(len(trial.curve) for runs in trials.values() for trial in runs)
+    return {
+        name: np.array([np.pad(t.curve, (0, length - len(t.curve)), "edge") for t in runs])
+        for name, runs in trials.items()
+    }
 
 
 def reach(utilities: Floats, target: float) -> Reach:

@@ -7,7 +7,6 @@ from typing import Protocol
 from zlib import crc32
 
 import numpy as np
-from cmaes import CMA
 from numpy.typing import NDArray
 
 from evosearch.programs.bar import Bar
@@ -109,6 +108,8 @@ class _Climb:
         self.flat = False  # whether the last generation all scored alike
 
     def restart(self, steps: Floats) -> None:
+        from cmaes import CMA  # slow to import, and most runs do not tune
+
         self._origin, self._steps = self._point, steps
         seed = crc32(repr(self.files).encode())
         self._cma = CMA(np.zeros(len(steps)), 1, seed=seed, population_size=POPULATION)
