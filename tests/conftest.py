@@ -97,6 +97,17 @@ def exemplar_task(home):
     return write
 
 
+@pytest.fixture
+def plugin_task(home):
+    def write(code, **settings):
+        (home / "problem.py").write_text(code)
+        task = {"kind": "plugin", "plugin": "problem.py"} | settings
+        (home / "task.yaml").write_text(json.dumps(task))
+        return home / "task.yaml"
+
+    return write
+
+
 def evo(*arguments, **options):
     command = [*EVO, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)

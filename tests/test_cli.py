@@ -85,8 +85,12 @@ def test_init_copies_and_never_overwrites():
         "bin_packing",
         "cap_set",
         "circle_packing",
+        "gaussian",
+        "parity",
         "scheduling",
+        "sparse_mask",
         "symbolic_regression",
+        "three_operators",
         "tsp",
     ]
     assert evo("init", "tsp", "mine").returncode == 0

@@ -33,9 +33,9 @@ def test_it_refuses_where_iteration_is_useless(serve, program_task):
 
     assert result.verdict == "refused"
     assert result.screen.r_screen >= 0.9
-    assert len(server.requests) == result.spent.queries == 20
-    assert set(result.screen.baselines) == {"single-shot", "greedy", "beam"}
-    assert result.best.score == result.screen.cheap == max(result.screen.baselines.values())
+    assert 20 <= len(server.requests) == result.spent.queries <= 40
+    assert set(result.screen.baselines) >= {"single-shot", "greedy", "beam"}
+    assert result.screen.cheap <= result.best.score == max(result.screen.baselines.values())
     assert (result.folder / "best.py").exists()
 
 

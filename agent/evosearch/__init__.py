@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from evosearch.api import Interrupted, Stopped, resume, search
     from evosearch.comparing.contest import compare
     from evosearch.runs.result import Result
+    from evosearch.screen.elsewhere import gate
 
 __all__ = [
     "Interrupted",
@@ -17,6 +18,7 @@ __all__ = [
     "Stopped",
     "TaskError",
     "compare",
+    "gate",
     "resume",
     "search",
 ]
@@ -24,7 +26,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     if name in __all__:
-        module = "comparing.contest" if name == "compare" else "api"
+        module = {"compare": "comparing.contest", "gate": "screen.elsewhere"}.get(name, "api")
         return getattr(import_module(f"evosearch.{module}"), name)
     raise AttributeError(name)
 

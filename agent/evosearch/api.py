@@ -14,7 +14,7 @@ from evosearch.runs import journal
 from evosearch.runs.history import History, Watcher
 from evosearch.runs.journal import Journal
 from evosearch.runs.result import Result
-from evosearch.task import Task
+from evosearch.task import PluginTask, Task
 from evosearch.taskfile import load_task, revise_task
 
 StrPath = str | PathLike[str]
@@ -36,6 +36,9 @@ _FIXED = (
     "command",
     "constraints",
     "tie_breaks",
+    "plugin",
+    "parameters",
+    "policy",
 )
 
 
@@ -81,6 +84,8 @@ def begin(
     """Start a run. A `policy` runs alone, in place of the screen and the search."""
     origin = task_file(task)
     settings = load_task(origin, overrides)
+    if isinstance(settings, PluginTask) and not screen_only:
+        policy = policy or settings.policy
     opening = {
         "origin": str(origin.absolute()),
         "force": force,

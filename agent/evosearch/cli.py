@@ -35,6 +35,11 @@ Force = Annotated[bool, typer.Option("--force", help="Search even if the screen 
 AsJson = Annotated[bool, typer.Option("--json", help="Print result.json instead of a summary.")]
 
 
+@app.callback()
+def _any_command() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+
+
 @app.command()
 def search(
     task: TaskFile,
@@ -101,7 +106,7 @@ def compare(
     from evosearch.comparing import contest
     from evosearch.terminal.comparison import tabulated
 
-    names = policies.lower().replace(",", " ").split() if policies else contest.POLICIES
+    names = policies.replace(",", " ").split() if policies else contest.POLICIES
     work = partial(contest.compare, task, out, names, seeds, epsilon=epsilon)
     try:
         table = _watched(partial(work, overrides=overrides or ()))
@@ -112,13 +117,33 @@ def compare(
 
 
 @app.command()
+def gate(
+    results: Annotated[
+        Path, typer.Argument(metavar="RESULTS", help="A table of method, tier and score.")
+    ],
+    threshold: Annotated[float, typer.Option(help="Refuse at this R_screen or above.")] = 0.9,
+    minimize: Annotated[bool, typer.Option("--minimize", help="Lower scores are better.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the verdict as JSON.")] = False,
+) -> None:
+    """Apply the screen's rule to results that were measured elsewhere."""
+    from evosearch.screen import elsewhere
+    from evosearch.terminal.verdict import ruling
+
+    try:
+        ruled = elsewhere.gate(results, threshold, "minimize" if minimize else "maximize")
+    except TaskError as error:
+        _fail(error, 2)
+    print(ruled.model_dump_json(indent=2, ensure_ascii=True) if as_json else ruling(ruled))
+
+
+@app.command()
 def init(
     name: Annotated[str, typer.Argument(metavar="NAME", help="A bundled task.")],
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to put it.")],
 ) -> None:
     """Copy a bundled task, never overwriting a file."""
     from evosearch.bundled import copy_task
-    from evosearch.terminal.summary import command
+    from evosearch.terminal.text import command
 
     try:
         copy_task(name, folder)
@@ -129,7 +154,8 @@ def init(
 
 def _run(start: Callable[..., "Result"], as_json: bool) -> None:
     from evosearch.api import Unfinished
-    from evosearch.terminal.summary import command, summary
+    from evosearch.terminal.summary import summary
+    from evosearch.terminal.text import command
 
     def show(result: "Result") -> None:
         text = result.model_dump_json(indent=2, ensure_ascii=True) if as_json else summary(result)
@@ -149,7 +175,6 @@ def _watched(work: Callable[..., T]) -> T:
     from evosearch.api import Unfinished
     from evosearch.terminal.progress import progress
 
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGINT, signal.default_int_handler)  # shells ignore it in background jobs
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
@@ -171,6 +196,6 @@ def _fail(error: object, code: int) -> NoReturn:
 
 
 def _say(error: object) -> None:
-    from evosearch.terminal.summary import printable
+    from evosearch.terminal.text import printable
 
     print(f"evo: {printable(str(error))}", file=sys.stderr, flush=True)

@@ -1,8 +1,6 @@
 """One run from end to end: task, screen, verdict, search, result."""
 
 import asyncio
-import hashlib
-import json
 import logging
 import math
 from collections.abc import Awaitable, Callable, Iterable, Mapping
@@ -13,11 +11,13 @@ from typing import Any, Protocol
 
 from evosearch.errors import RunError, TaskError
 from evosearch.models.meter import Meter, load
+from evosearch.plugins.problem import PluginProblem
 from evosearch.runs import folder as folders
 from evosearch.runs import journal
 from evosearch.runs.history import History
 from evosearch.runs.result import Outcome, Result, result_of, winner
-from evosearch.screen.tier import Plan, run_screen, sample_seeds
+from evosearch.screen.registration import Plan, honour, register
+from evosearch.screen.tier import run_screen, sample_seeds
 from evosearch.search.allocator import Adaptive, Allocator, FixedSplit
 from evosearch.search.budget import NOTHING, Budget, Cost, Exhausted
 from evosearch.search.candidate import Candidate, Family
@@ -25,7 +25,7 @@ from evosearch.search.loop import Loop
 from evosearch.search.policies import Evolution, Policy, Sampling
 from evosearch.search.pool import Pool
 from evosearch.search.problem import Problem, Test, champion
-from evosearch.task import ModelSettings, ProgramTask, Task
+from evosearch.task import ModelSettings, PluginTask, ProgramTask, Task
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +63,7 @@ class Engine:
         )
         self._meters: list[Meter] = []
         self._problem = _kind(task, home, self._connect, history)
+        self._own = self._problem.policies if isinstance(self._problem, PluginProblem) else {}
 
     async def run(self, opening: dict[str, Any]) -> tuple[Outcome, str | None]:
         """Go on from wherever the journal ends. Returns the outcome and any limit that was hit.
@@ -101,7 +102,8 @@ class Engine:
 
     def deliver(self, outcome: Outcome, reason: str | None) -> Result:
         """Write the winner and result.json, and close this stretch of the journal."""
-        self._history.record("end", verdict=outcome, reason=reason)
+        own = self._own.get(self._history.opening.get("policy", ""))
+        self._history.record("end", verdict=outcome, reason=reason, peak=own and own.peak)
         best = winner(self._history)
         findings = self._history.standings.get("best", {}).get("findings", {})
         files = self._problem.export(best.genome, findings) if best else {}
@@ -122,18 +124,11 @@ class Engine:
 
     def _register(self) -> Plan:
         """Fix the terms before the first query, and hold a resumed run to them."""
-        sources = dict(self._problem.fingerprint(self._history.registration.get("sources", ())))
-        if not self._history.registration:
-            plan = Plan.of(self._task, self._problem.baselines)
-            terms = {"plan": asdict(plan), "seed": self._task.seed, "sources": sources}
-            digest = hashlib.sha256(json.dumps(terms, sort_keys=True).encode()).hexdigest()
-            self._history.record("registration", **terms, hash=digest)
-        for name, digest in self._history.registration["sources"].items():
-            if sources.get(name) != digest:
-                raise TaskError(
-                    f"{name} has changed since this run began: restore it, or start anew"
-                )
-        return Plan(**self._history.registration["plan"])
+        history, problem = self._history, self._problem
+        sources = problem.fingerprint(history.registration.get("sources", ()))
+        if not history.registration:
+            history.record("registration", **register(self._task, problem.baselines, sources))
+        return honour(history.registration, sources)
 
     async def _within_budget(self, work: Awaitable[None]) -> Exhausted | None:
         """Run until done, or until a limit is reached, which is then returned."""
@@ -165,11 +160,15 @@ class Engine:
     async def _run_alone(self, loop: Loop, name: str) -> None:
         await self._begin(loop)
         baselines, queries = self._problem.baselines, self._budget.queries
+        if own := self._own.get(name):
+            own.begin(await loop.starts())
+            await loop.run([(own, queries)])
+            return
         seeds = await sample_seeds(loop, 0)
         policies = [Sampling("sampling", baselines.sampler), self._evolution()]
         policies += [policy for policy, _ in baselines.climbers(seeds, 2 * queries)]
         if not (chosen := [policy for policy in policies if policy.name == name]):
-            raise TaskError(f"budget.queries is too small for {name} search to finish once")
+            raise TaskError(f"{name} search needs a mutation, and the queries to finish once")
         await loop.run([(chosen[0], queries)])
 
     async def _begin(self, loop: Loop) -> None:
@@ -185,15 +184,20 @@ class Engine:
     async def _rank(self) -> None:
         """Pick the winner, and only then score it and its rivals on the test split."""
         candidates = list(self._history.candidates.values())
+        if not candidates:
+            return
         verdict = self._history.verdict
         incumbent = self._history.candidates[verdict.champion] if verdict else None
-        best, utility = await champion(self._problem, candidates, incumbent)
+        validated = [
+            c for c in candidates if verdict and c.id in (verdict.champion, verdict.leader)
+        ]
+        best, utility = await champion(self._problem, candidates, *validated)
         controls = self._problem.controls(candidates, incumbent)
         for role, control in controls.items():  # so that a resume knows they are owed
             self._history.record("standing", role=role, id=control.id, utility=None)
         await self._stand("best", best, utility)
-        start = self._history.start or candidates[0]
-        await self._stand("start", start, await self._problem.validate(start))
+        if start := self._history.start:
+            await self._stand("start", start, await self._problem.validate(start))
         for role, control in controls.items():
             await self._stand(role, control, None)
 
@@ -230,6 +234,8 @@ def _kind(task: Task, home: Path, connect: Callable[[ModelSettings], Meter], pas
         from evosearch.programs.problem import ProgramProblem
 
         return ProgramProblem(task, home, connect, past, run_marker=journal.FILE)
+    if isinstance(task, PluginTask):
+        return PluginProblem(task)
     from evosearch.exemplars.problem import ExemplarProblem
 
     return ExemplarProblem(

@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -240,13 +240,10 @@ class DataSettings(Settings):
 
 
 class TaskBase(Settings):
-    goal: str = Field(min_length=1)
-    model: ModelSettings
     budget: BudgetSettings = BudgetSettings()
     pool: PoolSettings = PoolSettings()
     allocator: AllocatorSettings = AllocatorSettings()
     screen: ScreenSettings = ScreenSettings()
-    concurrency: int = Field(default=16, ge=1, le=4096)
     seed: int = Field(default=0, ge=0)
 
     @property
@@ -256,7 +253,12 @@ class TaskBase(Settings):
 
     @property
     def models(self) -> list[ModelSettings]:
-        return [self.model]
+        return []
+
+    @property
+    def code(self) -> list[Path]:
+        """The files that a run keeps a copy of."""
+        return []
 
     @property
     def repairs(self) -> bool:
@@ -280,6 +282,12 @@ class TaskBase(Settings):
         if (self.screen.queries or 0) > self.budget.queries:
             raise ValueError("screen.queries is more than budget.queries, which includes it")
         return self
+
+
+class ModelTask(TaskBase):
+    goal: str = Field(min_length=1)
+    model: ModelSettings
+    concurrency: int = Field(default=16, ge=1, le=4096)
 
 
 class OperatorPrompts(Settings):
@@ -312,7 +320,7 @@ class TuneSettings(Settings):
     evaluations: Count = 2000
 
 
-class ProgramTask(TaskBase):
+class ProgramTask(ModelTask):
     kind: Literal["program"]
     program: Files = Field(default=[], max_length=MAX_FILES)
     starts: Paths = Field(default=[], max_length=MAX_FILES)
@@ -347,7 +355,6 @@ class ProgramTask(TaskBase):
 
     @property
     def code(self) -> list[Path]:
-        """The files of the starting program and the evaluator."""
         return [*self.program, *filter(None, [self.evaluator])]
 
     @model_validator(mode="after")
@@ -371,7 +378,7 @@ class ExemplarPrompts(OperatorPrompts):
     few_shot: File | None = None
 
 
-class ExemplarTask(TaskBase):
+class ExemplarTask(ModelTask):
     kind: Literal["exemplars"]
     data: DataSettings
     shots: int = Field(default=8, ge=1, le=256)
@@ -406,4 +413,29 @@ class ExemplarTask(TaskBase):
         return self
 
 
-Task = ProgramTask | ExemplarTask
+class PluginTask(TaskBase):
+    kind: Literal["plugin"]
+    plugin: File
+    parameters: dict[str, Any] = {}
+    policy: str | None = None
+    direction: Direction = "maximize"
+    concurrency: ClassVar[int] = 1  # its methods are plain calls
+
+    @property
+    def sign(self) -> int:
+        return sign_of(self.direction)
+
+    @property
+    def code(self) -> list[Path]:
+        return [self.plugin]
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if self.budget.tokens or self.budget.dollars:
+            raise ValueError("a plug-in calls no model, so it spends no tokens or dollars")
+        if "seed" in self.parameters:
+            raise ValueError("seed is a key of the task, not one of its parameters")
+        return self
+
+
+Task = ProgramTask | ExemplarTask | PluginTask

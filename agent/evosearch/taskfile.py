@@ -16,13 +16,17 @@ from ruamel.yaml import YAML, MappingNode, Node, ScalarNode
 from ruamel.yaml.error import YAMLError
 
 from evosearch.errors import TaskError
-from evosearch.task import ExemplarTask, ProgramTask, Task
+from evosearch.task import ExemplarTask, PluginTask, ProgramTask, Task
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
 MAX_VALUES = 20_000  # counted after aliases are expanded
 
-KINDS: dict[str, type[Task]] = {"program": ProgramTask, "exemplars": ExemplarTask}
+KINDS: dict[str, type[Task]] = {
+    "program": ProgramTask,
+    "exemplars": ExemplarTask,
+    "plugin": PluginTask,
+}
 Key = tuple[str | int, ...]
 
 
@@ -70,13 +74,13 @@ class _Reader:
         for override in overrides:
             self._override(settings, override)
         if (kind := KINDS.get(str(settings.get("kind")))) is None:
-            raise TaskError(f"{self._place(('kind',))}: kind must be {' or '.join(KINDS)}")
+            raise TaskError(f"{self._place(('kind',))}: kind must be one of {', '.join(KINDS)}")
         try:
             return kind.model_validate(settings, context=self)
         except ValidationError as invalid:
             # A misspelt key is also a missing one, and the misspelling is the news.
             error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
-            raise TaskError(f"{self._place(error['loc'])}: {_explain(error, kind)}") from None
+            raise TaskError(f"{self._place(error['loc'])}: {explain(error, kind)}") from None
 
     def _override(self, settings: dict[str, Any], override: str) -> None:
         dotted, equals, text = override.partition("=")
@@ -127,7 +131,7 @@ class _Reader:
         return next(known, str(self.path))
 
 
-def _explain(error: ErrorDetails, model: type[BaseModel]) -> str:
+def explain(error: ErrorDetails, model: type[BaseModel]) -> str:
     key = error["loc"]
     dotted = ".".join(map(str, key))
     if error["type"] == "extra_forbidden":

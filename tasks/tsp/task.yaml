@@ -15,4 +15,3 @@ direction: minimize
 model:
   name: HuggingFaceTB/SmolLM2-1.7B-Instruct
 budget: {queries: 160}
-screen: {known_best: 6.23}  # a search has reached this

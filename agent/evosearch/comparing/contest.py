@@ -10,11 +10,12 @@ from evosearch import api
 from evosearch.comparing.plot import plot
 from evosearch.comparing.table import Table, Trial, table_of
 from evosearch.errors import TaskError
+from evosearch.plugins.problem import PluginProblem
 from evosearch.runs import folder as folders
 from evosearch.runs import journal
 from evosearch.runs.history import History, Watcher
 from evosearch.search.candidate import Family
-from evosearch.task import Task
+from evosearch.task import PluginTask, Task
 from evosearch.taskfile import load_task
 
 log = logging.getLogger(__name__)
@@ -39,7 +40,8 @@ def compare(
     settings = load_task(origin, overrides)
     if not policies or not 1 <= seeds <= MAX_SEEDS or not (epsilon or 0) >= 0:
         raise TaskError(f"give a policy, 1 to {MAX_SEEDS} seeds, and no negative epsilon")
-    plans = {name: _plan(name) for name in policies}
+    own = list(PluginProblem(settings).policies) if isinstance(settings, PluginTask) else []
+    plans = {name: _plan(name, own) for name in policies}
     for _, split in plans.values():  # a mistake in any of them is found before the first query
         load_task(origin, [*overrides, *split])
     folder = folders.invent(origin, "compare-") if out is None else Path(out)
@@ -65,15 +67,15 @@ def compare(
     return table
 
 
-def _plan(name: str) -> tuple[str, list[str]]:
+def _plan(name: str, own: Sequence[str]) -> tuple[str, list[str]]:
     """The engine's name for a policy, and the settings that make it this one."""
-    if name in ("sampling", "greedy", "beam"):
+    if name in own or (name := name.lower()) in ("sampling", "greedy", "beam"):
         return name, []
     if name == "adaptive":
         return "evolution", ["allocator.split=null"]
     if not (split := _SPLIT.fullmatch("1:1:1" if name == "even" else name)):
         raise TaskError(
-            f"no policy is named {name}; choose from {', '.join(POLICIES)}, "
+            f"no policy is named {name}; choose from {', '.join([*POLICIES, *own])}, "
             "or give a split of generation, mutation and recombination such as 1:8:1"
         )
     shares = ", ".join(f"{f}: {share}" for f, share in zip(Family, split.groups(), strict=True))

@@ -42,6 +42,7 @@ class ExemplarBaselines:
     floor: float | None = 0.0  # the paper's result ratio
     ceiling = 1.0
     repair: Operator | None = None
+    heuristics: Sequence[Operator] = ()
 
     def __init__(self, candidates: int, shots: int) -> None:
         self.sampler: Operator = RandomSet(candidates, shots)

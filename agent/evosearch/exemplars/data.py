@@ -10,7 +10,7 @@ import pandas as pd
 
 from evosearch.errors import TaskError
 from evosearch.exemplars.rows import one_spelling, repeated, tidied, whole_rows
-from evosearch.exemplars.tables import read_table
+from evosearch.exemplars.sources import read_table
 from evosearch.task import MAX_ITEMS, ExemplarTask
 
 log = logging.getLogger(__name__)

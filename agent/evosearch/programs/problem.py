@@ -14,7 +14,6 @@ from evosearch.errors import TaskError
 from evosearch.models.base import Answer
 from evosearch.models.meter import Meter
 from evosearch.programs.bar import Bar
-from evosearch.programs.baselines import ProgramBaselines
 from evosearch.programs.fingerprint import Fingerprint, digest
 from evosearch.programs.isolation import environment_for, rules_for
 from evosearch.programs.judge import TEST, Brief, Case
@@ -25,6 +24,7 @@ from evosearch.programs.prompts import ProgramPrompts
 from evosearch.programs.scoring import Scorer, at_first
 from evosearch.programs.source import Genome, Layout
 from evosearch.programs.tuning import Tally, Tuner
+from evosearch.screen.baselines import RefiningBaselines
 from evosearch.search.budget import Cost
 from evosearch.search.candidate import Candidate, Evaluation
 from evosearch.search.operator import Operator
@@ -102,7 +102,7 @@ class ProgramProblem:
             op for op in self.operators if op.name in ("generation", "mutation", "extension")
         )
         repair = self._arms.by_name["repair"] if "repair" in self._task.arms else None
-        self.baselines = ProgramBaselines(sampler, steps, repair, self._task.pool.size)
+        self.baselines = RefiningBaselines(self._task, sampler, steps, repair)
 
     def identity(self, genome: Genome) -> str:
         files = self._layout.files(genome).items()

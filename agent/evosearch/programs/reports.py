@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from evosearch.search.candidate import FAILED, Evaluation
+from evosearch.search.candidate import FAILED, MAX_UTILITY, Evaluation
 
-MAX_SCORE = 1e150  # so that arithmetic on scores cannot overflow
 MAX_METRICS = 64
 MAX_FEEDBACK = 2000  # characters, each of which a prompt pays for
 
@@ -124,10 +123,10 @@ def _text(value: Any) -> str:
 
 
 def _is_metric(value: Any) -> bool:
-    return isinstance(value, Real | np.bool_) and abs(float(value)) <= MAX_SCORE
+    return isinstance(value, Real | np.bool_) and abs(float(value)) <= MAX_UTILITY
 
 
 def _finite(score: Any) -> float:
     if isinstance(score, bool) or not isinstance(score, Real) or not math.isfinite(score):
         raise Unscored(f"the score is {score!r:.100}, not a finite number")
-    return max(-MAX_SCORE, min(float(score), MAX_SCORE))
+    return max(-MAX_UTILITY, min(float(score), MAX_UTILITY))

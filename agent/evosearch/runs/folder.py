@@ -14,7 +14,7 @@ from ruamel.yaml import YAML
 from evosearch.errors import TaskError
 from evosearch.runs import journal
 from evosearch.runs.history import History
-from evosearch.task import ProgramTask, Task
+from evosearch.task import Task
 
 
 @contextmanager
@@ -44,7 +44,7 @@ def snapshot(folder: Path, task: Task) -> None:
     settings = io.StringIO()
     YAML().dump(task.model_dump(mode="json", exclude_none=True), settings)
     write(folder / "task" / "task.yaml", settings.getvalue())
-    code = task.code if isinstance(task, ProgramTask) else []
+    code = task.code
     for file in code:
         copy = folder / "task" / file.relative_to(os.path.commonpath([f.parent for f in code]))
         copy.parent.mkdir(parents=True, exist_ok=True)

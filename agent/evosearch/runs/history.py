@@ -18,6 +18,7 @@ class History:
     def __init__(self, journal: Journal) -> None:
         self.watcher: Watcher | None = None
         self.opening: dict[str, Any] = {}  # the task and the flags, as last given
+        self.first_task: dict[str, Any] = {}  # as it was registered
         self.registration: dict[str, Any] = {}
         self.candidates: dict[int, Candidate] = {}
         self.pending: dict[int, Query] = {}
@@ -30,10 +31,14 @@ class History:
         self.usage: Counter[str] = Counter()
         self.dollars: float | None = None
         self.verdict: Verdict | None = None
+        # Its queries, all that it cost, and the part of that which more queries would repeat.
+        self.screen_cost = 0, NOTHING, NOTHING
         self.standings: dict[str, dict[str, Any]] = {}  # final scores, by role
         self.ending: dict[str, Any] = {}
         self._unanswered: dict[str, Cost] = {}
         self._lost = NOTHING
+        self._validation_tokens = 0
+        self._registered_at = 0.0
         self._journal = journal
         self._earlier_seconds = 0.0
         for event in journal.read():
@@ -61,7 +66,7 @@ class History:
     @property
     def ranked(self) -> bool:
         """Whether the final scores are in, and no candidate has come since."""
-        roles = {"start", "best", *self.standings}
+        roles = {"best", *self.standings, *(["start"] if self.start else ())}
         return all("test_utility" in self.standings.get(role, ()) for role in roles)
 
     @property
@@ -110,7 +115,8 @@ class History:
             case "task" | "open":
                 self.opening, self.ending = data, {}
             case "registration":
-                self.registration = data
+                self.registration, self._registered_at = data, event.seconds
+                self.first_task = self.opening.get("task", {})
             case "query":
                 self.count += 1
                 self.pending[data["id"]] = replace(Query(**data), parents=tuple(data["parents"]))
@@ -126,17 +132,26 @@ class History:
             case "trials":
                 self.trials += data["count"]
             case "verdict":
-                self.verdict = Verdict(**data)
+                self._add_verdict(data, event.seconds)
             case "standing":
                 self.standings[data["role"]] = data
             case "end":
                 self.ending = data
+
+    def _add_verdict(self, data: dict[str, Any], seconds: float) -> None:
+        self.verdict = Verdict(**data)
+        spent = self.committed._replace(seconds=seconds)
+        once = self._validation_tokens / (spent.tokens or 1)
+        recurring = NOTHING.plus(spent._replace(seconds=seconds - self._registered_at), 1 - once)
+        self.screen_cost = self.count, spent, recurring
 
     def _add_answer(self, data: dict[str, Any]) -> None:
         self._unanswered.pop(data["key"], None)
         self.answers[data["key"]] = data
         self.usage["prompt_tokens"] += data["prompt_tokens"]
         self.usage["completion_tokens"] += data["completion_tokens"]
+        if data.get("purpose") == "validation":
+            self._validation_tokens += data["prompt_tokens"] + data["completion_tokens"]
         if data.get("purpose") == "race":
             self.usage["item_scores"] += len(data["log_probs"]) if "log_probs" in data else 1
         if data["dollars"] is not None:

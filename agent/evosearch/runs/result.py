@@ -8,24 +8,13 @@ from pydantic import BaseModel, Field
 
 from evosearch.runs.comparison import Comparison, comparison_of
 from evosearch.runs.history import History
+from evosearch.runs.screening import Screen, screen_of
 from evosearch.search.candidate import START, Candidate, Family
 from evosearch.search.policies import Evolution
 from evosearch.search.pool import Pool
 from evosearch.task import Task
 
 Outcome = Literal["searched", "refused", "stopped", "passed"]
-
-
-class Screen(BaseModel):
-    r_screen: float | None = None
-    interval: tuple[float, float] | None = None
-    floor: float | None = None
-    cheap: float | None = None
-    frontier: float | None = None
-    forced: bool
-    threshold: float
-    baselines: dict[str, float | None] = {}
-    registration: str | None
 
 
 class Standing(BaseModel):
@@ -106,28 +95,18 @@ def result_of(history: History, task: Task, folder: Path, path: str | None) -> R
             "metrics": candidate.evaluation.metrics if candidate else {},
         }
 
-    screen = Screen(
-        forced=history.opening["force"],
-        threshold=task.screen.threshold,
-        registration=history.registration.get("hash"),
-    )
-    if verdict := history.verdict:
-        screen.r_screen, screen.interval = verdict.r_screen, verdict.interval
-        screen.floor, screen.cheap = score(verdict.floor), score(verdict.cheap)
-        screen.frontier = score(verdict.frontier)
-        screen.baselines = {name: score(best) for name, best in verdict.baselines.items()}
     best = winner(history)
     return Result(
         verdict=history.ending["verdict"],
         reason=history.ending["reason"],
-        screen=screen,
+        screen=screen_of(history, task),
         start=Standing(**standing("start", history.start)),
         best=Best(path=path, query=best.id if best else None).model_copy(
             update=standing("best", best)
         ),
         comparison=comparison_of(history.standings),
         arms=_arms(history),
-        pool=PoolSize(size=task.pool.size, peak=_peak(history, Pool(task.pool.size, task.repairs))),
+        pool=PoolSize(size=task.pool.size, peak=_peak(history, task)),
         spent=_spent(history),
         folder=folder,
     )
@@ -150,9 +129,11 @@ def _arms(history: History) -> dict[str, Arm]:
     return dict(sorted(arms.items()))
 
 
-def _peak(history: History, pool: Pool) -> int:
-    """By replaying the pool until it is full."""
-    peak = 0
+def _peak(history: History, task: Task) -> int:
+    """A plug-in's policy reports its own. Ours comes from replaying the pool until it is full."""
+    if (reported := history.ending.get("peak")) is not None:
+        return int(reported)
+    peak, pool = 0, Pool(task.pool.size, task.repairs)
     for candidate in history.candidates.values():
         pool.add(candidate)
         if (peak := max(peak, len(pool))) == pool.size:

@@ -1,78 +1,107 @@
-"""Projects what the baselines would reach with the whole budget, from the cheap tier alone.
+"""Projects what the baselines would reach with the whole budget, from their first queries.
 
-Two projections are needed. Any hill climber beats random search, so random search alone would
-refuse the very tasks on which iteration pays.
+Two projections are needed. Any hill climber beats random search, so a tail of independent draws
+would alone refuse the very tasks on which iteration pays.
 """
 
 import math
 from collections.abc import Sequence
-from statistics import NormalDist
+from dataclasses import dataclass
+from statistics import fmean
+from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-Floats = NDArray[np.float64]
-RESAMPLES = 400
+TAIL = 6  # how many leading scores the tail is fitted to
+# The interval's ends were set on simulated landscapes, to hold most outcomes.
+SURE_SHARE, HIGH_FACTOR, UNSEEN_JUMPS = 0.1, 6, 3
 
 
-def headroom(
-    samples: Sequence[float], climbs: Sequence[Sequence[float]], budget: int, seed: int
-) -> tuple[float, float, float]:
-    """How far the frontier lies above the cheap tier's best: the estimate and its 90% interval.
+class Trial(NamedTuple):
+    """A query of the screen, in utilities."""
 
-    `samples` are the single shots' utilities. Each of `climbs` is a best-so-far curve, from
-    where that baseline began to its last query.
+    child: float | None  # None if it failed, or is unfinished
+    parent: float | None = None
+    climbing: bool = False
+
+
+class Frontier(NamedTuple):
+    estimate: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Under a ceiling, steps are shares of the gap that is left, so no projection passes it."""
+
+    ceiling: float
+
+    def height(self, utility: float) -> float:
+        return utility if self.ceiling == math.inf else -math.log(self.ceiling - utility)
+
+    def raised(self, utility: float, by: float) -> float:
+        gap = self.ceiling - utility
+        return utility + (by if self.ceiling == math.inf else -gap * math.expm1(-by))
+
+
+def project(
+    trials: Sequence[Trial], floor: float, reached: float, ceiling: float, budget: int
+) -> Frontier:
+    """`reached` is the best of the trials, once validated."""
+    top = max(floor, reached, *(floor if t.child is None else t.child for t in trials))
+    if top == ceiling or reached <= floor:
+        return Frontier(reached, reached, ceiling if top == ceiling else reached)
+    scale = Scale(ceiling if top < ceiling else math.inf)
+    ground = scale.height(floor)
+
+    def lifted(utility: float | None) -> float | None:
+        return None if utility is None else scale.height(max(utility, floor))
+
+    trials = [Trial(lifted(t.child), lifted(t.parent), t.climbing) for t in trials]
+    # A child that scores like its parent is a copy, which says nothing about what lies above.
+    fresh = [ground, *(c for c, parent, _ in trials if c is not None and c != parent)]
+    leaders = sorted(fresh, reverse=True)
+    done, gains = len(trials), _gains(trials, ground)
+    growth = max(budget / done, 1)
+    plateau = _routes(trials, leaders[0]) ** 3
+    likely = max(_tail(leaders, growth), _climb(gains, done, growth)) / plateau
+    # No single gain is sure to be repeated, and a jump like the one from the floor may lie unseen.
+    steady = list(gains)
+    if gains:
+        steady[gains.index(max(gains))] = 0
+    low = SURE_SHARE * _climb(steady, done, growth) / plateau
+    unseen = UNSEEN_JUMPS * (scale.height(reached) - ground) * math.log(growth) / done
+    return Frontier(
+        *(scale.raised(reached, by) for by in (likely, low, HIGH_FACTOR * likely + unseen))
+    )
+
+
+def _tail(leaders: Sequence[float], growth: float) -> float:
+    """In an exponential tail, each e-fold of draws raises the best by the mean excess."""
+    *above, threshold = leaders[: TAIL + 1]
+    return (fmean(above) - threshold) * math.log(growth) if above else 0
+
+
+def _climb(gains: Sequence[float], done: int, growth: float) -> float:
+    """The recent gain per query, continued so that the total grows like the root of the queries."""
+    recency = [turn**2 for turn in range(1, len(gains) + 1)]
+    return fmean(gains, recency) * 2 * done * (math.sqrt(growth) - 1) if gains else 0
+
+
+def _routes(trials: Sequence[Trial], top: float) -> int:
+    """A best that is reached again and again is a plateau, unless by one step from one score."""
+    parents = [parent for child, parent, _ in trials if child == top != parent]
+    return max(parents.count(None) + len(set(parents) - {None}), 1)
+
+
+def _gains(trials: Sequence[Trial], ground: float) -> list[float]:
+    """Each climbing query's lead over its parent, if that was once the best, or else over the best.
+
+    So all the tries of a wide round count, and a laggard's catching up does not.
     """
-    rng = np.random.default_rng(seed)
-    shots = np.array(samples)
-    best = max([*samples, *(climb[-1] for climb in climbs)])
-    climbs = [climb for climb in climbs if len(climb) > 1]
-    # Early gains are the easy ones, so only the last two thirds of each curve count.
-    recent = np.array([gain for c in climbs for gain in np.diff(c)[(len(c) - 1) // 3 :]])
-    horizon = _horizon(climbs, len(samples), budget)
-    ties = samples.count(max(samples))  # a best that keeps recurring is a ceiling, not a tail
-
-    def project(shots: Floats, gains: Floats) -> float:
-        sampled = max(samples) + _sampling_gain(shots, budget) / ties**2
-        return max(sampled - best, float(gains.mean()) * horizon if len(gains) else 0, 0)
-
-    resampled = [
-        project(rng.choice(shots, len(shots)), rng.choice(recent, len(recent)))
-        for _ in range(RESAMPLES)
-    ]
-    low, high = np.quantile(resampled, [0.05, 0.95])
-    return project(shots, recent), float(low), float(high)
-
-
-def _sampling_gain(samples: Floats, budget: int) -> float:
-    """What the best of `budget` draws adds to the best of these.
-
-    The upper half is fitted to a normal tail. Failures do not bend it, and a plateau flattens it.
-    """
-    count = len(samples)
-    top = np.sort(samples)[-max(count // 2, 3) :]
-    if top[0] == top[-1]:
-        return 0
-    scores = [_normal_score(rank, count) for rank in range(count - len(top) + 1, count + 1)]
-    spread = np.polyfit(scores, top - top[0], 1)[0]
-    return float(spread * (_normal_score(budget, budget) - scores[-1]))
-
-
-def _normal_score(rank: int, count: int) -> float:
-    """The expected value of the `rank`th smallest of `count` normal draws (Blom)."""
-    return NormalDist().inv_cdf((rank - 0.375) / (count + 0.25))
-
-
-def _horizon(climbs: Sequence[Sequence[float]], samples: int, budget: int) -> float:
-    """How many queries at the recent rate of gain the rest of the budget is worth.
-
-    The nth independent draw sets a record with probability 1/n. A climber with no more records
-    than that is only lucky, and gains like log n; one with far more gains linearly.
-    """
-    if not climbs:
-        return 0
-    records = sum(np.count_nonzero(np.diff(climb)) for climb in climbs)
-    by_luck = sum(1 / (samples + n) for climb in climbs for n in range(1, len(climb)))
-    power = max(1 - by_luck / max(records, by_luck), 1e-6)
-    done = samples + max(map(len, climbs)) - 1
-    return done * math.expm1(power * math.log(max(budget / done, 1))) / power
+    best, records, gains = ground, {ground}, []
+    for child, parent, climbing in trials:
+        bar = parent if parent is not None and parent in records else best
+        if climbing:
+            gains.append(0 if child is None else max(child - bar, 0))
+        records.add(best := best if child is None else max(best, child))
+    return gains

@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import Any
 
 FAILED = float("-inf")
+MAX_UTILITY = 1e150  # so that arithmetic on scores cannot overflow
 
 
 class Family(StrEnum):

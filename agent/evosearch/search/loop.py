@@ -166,7 +166,8 @@ class Loop:
         error = candidate.evaluation.error
         self._failures_in_a_row = self._failures_in_a_row + 1 if error else 0
         self._understood |= _from_a_reply(candidate)
-        if self._failures_in_a_row >= (MAX_FAILURES if self._understood else MAX_EMPTY_AT_FIRST):
+        unheard = candidate.cost > 0 and not self._understood
+        if self._failures_in_a_row >= (MAX_EMPTY_AT_FIRST if unheard else MAX_FAILURES):
             raise RunError(
                 f"{self._failures_in_a_row} replies in a row were unusable. The last: {error}"
             )

@@ -23,8 +23,12 @@ class Baselines(Protocol):
     least_queries: int  # enough for each to finish once
     sampler: Operator  # draws the single shots
     repair: Operator | None  # draws them instead, from a start that is ruled out
+    heuristics: Sequence[Operator]  # single shots of their own, each tried once
     floor: float | None  # None: the start's own utility
-    ceiling: float
+
+    @property
+    def ceiling(self) -> float:
+        """The highest utility there can be, which is believed until one passes it."""
 
     def climbers(self, seeds: Sequence[Candidate], queries: int) -> Quotas:
         """Greedy and beam search, on at most `queries`, from the start and the single shots."""
@@ -72,11 +76,11 @@ class Problem(Protocol):
 
 
 async def champion(
-    problem: Problem, candidates: Sequence[Candidate], incumbent: Candidate | None = None
+    problem: Problem, candidates: Sequence[Candidate], *incumbents: Candidate
 ) -> tuple[Candidate, float]:
     """The finalist that validates best, and its validated utility. The start is a last resort."""
     leaders = fittest((c for c in candidates if c.viable), problem.finalists)
     finalists = [c for c in leaders if c.utility >= leaders[0].utility - problem.noise]
-    finalists += [incumbent] if incumbent and incumbent.viable else []
+    finalists += [c for c in incumbents if c.viable and c not in finalists]
     validated = [(c, await problem.validate(c)) for c in finalists or candidates[:1]]
     return max(validated, key=lambda pair: pair[1])

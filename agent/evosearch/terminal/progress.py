@@ -9,7 +9,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn
 
 from evosearch.runs.history import History, Watcher
 from evosearch.runs.journal import Event
-from evosearch.terminal.summary import number, printable
+from evosearch.terminal.text import number, printable
 
 QUIET_SECONDS = 15  # the longest that piped output stays silent while queries are answered
 

@@ -1,8 +1,9 @@
 """A result in plain words."""
 
-import re
-import shlex
 from typing import TYPE_CHECKING
+
+from evosearch.terminal.text import number, printable
+from evosearch.terminal.verdict import verdict
 
 if TYPE_CHECKING:
     from evosearch.runs.comparison import Comparison
@@ -15,7 +16,7 @@ def summary(result: "Result") -> str:
     tokens = spent.prompt_tokens + spent.completion_tokens
     dollars = "" if spent.dollars is None else f", ${spent.dollars:.4f}"
     lines = [
-        *_verdict(result),
+        *verdict(result),
         "",
         *(_comparison(result.comparison) if result.comparison else ()),
         f"Start   {_standing(result.start)}",
@@ -30,53 +31,6 @@ def summary(result: "Result") -> str:
         f"Winner  {result.folder / best.path if best.path else 'none yet'}",
     ]
     return printable("\n".join(lines))
-
-
-def command(*words: object) -> str:
-    return shlex.join(["evo", *map(str, words)])
-
-
-def number(value: float | None) -> str:
-    return "none" if value is None else f"{value:.6g}"
-
-
-def printable(text: str) -> str:
-    """Without control characters, through which a model's text could drive the terminal."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda char: repr(char[0])[1:-1], text)
-
-
-def _verdict(result: "Result") -> list[str]:
-    screen, go_on = result.screen, command("resume", result.folder)
-    if screen.cheap is None and result.verdict == "searched":
-        finding = "One policy ran alone, without the screen."
-    elif screen.cheap is None:
-        finding = "The screen did not finish."
-    elif screen.r_screen is None or screen.interval is None:
-        finding = "Nothing beat the floor: R_screen is undefined, so the screen cannot refuse."
-    else:
-        low, high = screen.interval
-        finding = (
-            f"The cheap baselines reached {number(screen.cheap)}. From a floor of "
-            f"{number(screen.floor)}, that is {screen.r_screen:.1%} of the way to "
-            f"{number(screen.frontier)}, the frontier for this budget.\n"
-            f"R_screen = {screen.r_screen:.3f} "
-            f"(interval {low:.2f} to {high:.2f}); the screen refuses at {screen.threshold:.2f}."
-        )
-    overridden = screen.forced and (screen.r_screen or 0) >= screen.threshold
-    headline, advice = {
-        "searched": ("Searched, by --force." if overridden else "Searched.", None),
-        "passed": (
-            "Passed: a search looks worth its cost.",
-            f"To search, keeping this work: {go_on}",
-        ),
-        "refused": (
-            "Refused: a search is unlikely to pay here. The winner is the best cheap candidate.",
-            f"To search anyway, keeping this work: {go_on} --force",
-        ),
-        "stopped": ("Stopped early.", None),
-    }[result.verdict]
-    reason = result.reason and f"Ended because: {result.reason}"
-    return [line for line in (headline, finding, reason, advice) if line]
 
 
 def _comparison(comparison: "Comparison") -> list[str]:

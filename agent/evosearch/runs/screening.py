@@ -1,0 +1,136 @@
+"""The screen's part of result.json: its verdict, what it cost, and how it held up."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from evosearch.runs.history import History
+from evosearch.screen.gate import Verdict, reaches, recovery, result_ratio
+from evosearch.search.budget import Cost
+from evosearch.search.policies import Evolution
+from evosearch.task import Task
+
+
+class Bill(BaseModel):
+    queries: int = 0
+    tokens: int = 0
+    seconds: float = 0
+    dollars: float | None = None
+
+
+class Ledger(BaseModel):
+    spent: Bill  # by the screen
+    search: Bill  # the rest of the budget, at the screen's rates
+    avoided: Bill  # that, if the refusal stood
+
+
+class Hindsight(BaseModel):
+    """The paper's test of its own rule. Evolution beat nothing unless it made the winner."""
+
+    beat_cheap: bool
+    beat_frontier: bool
+    gain: float  # over the cheap tier, positive if better
+    cheap_share: float | None  # R_screen, with the search's result as the frontier
+    verdict_right: bool
+
+
+class Screen(BaseModel):
+    r_screen: float | None = None
+    interval: tuple[float, float] | None = None
+    floor: float | None = None
+    cheap: float | None = None
+    frontier: float | None = None
+    forced: bool
+    threshold: float
+    refused: bool | None = None
+    too_small: bool = False
+    result_ratio: float | None = None
+    gain_ratio: float | None = None
+    headroom: float | None = None
+    method: Literal["projected", "measured"]
+    baselines: dict[str, float | None] = {}
+    ledger: Ledger | None = None
+    hindsight: Hindsight | None = None
+    registration: str | None
+    amended: list[str]  # settings that a resume changed
+
+
+def screen_of(history: History, task: Task) -> Screen:
+    registered, now = (dict(_flat(t)) for t in (history.first_task, history.opening["task"]))
+    screen = Screen(
+        forced=history.opening["force"],
+        threshold=task.screen.threshold,
+        method=task.screen.frontier,
+        registration=history.registration.get("hash"),
+        amended=[key for key, value in registered.items() if now.get(key) not in (value, [value])],
+    )
+    if not (verdict := history.verdict):
+        return screen
+    searched = any(query.policy == Evolution.name for query in history.queries)
+    start = history.standings.get("start", {}).get("utility")
+    origin = verdict.floor if start is None else start
+    return screen.model_copy(
+        update={
+            "r_screen": verdict.r_screen,
+            "interval": verdict.interval,
+            "floor": task.score_of(verdict.floor),
+            "cheap": task.score_of(verdict.cheap),
+            "frontier": task.score_of(verdict.frontier),
+            "refused": verdict.refused,
+            "too_small": not verdict.enough,
+            "result_ratio": result_ratio(verdict.cheap, verdict.frontier, task.sign),
+            "gain_ratio": recovery(origin, verdict.cheap, verdict.frontier),
+            "headroom": verdict.frontier - verdict.cheap,
+            "baselines": {
+                name: None if best is None else task.score_of(best)
+                for name, best in verdict.baselines.items()
+            },
+            "ledger": _ledger(history, task, saved=verdict.refused and not searched),
+            "hindsight": _hindsight(verdict, history) if searched else None,
+        }
+    )
+
+
+def _ledger(history: History, task: Task, saved: bool) -> Ledger:
+    def bill(queries: float, cost: Cost) -> Bill:
+        return Bill(
+            queries=int(queries),
+            tokens=round(cost.tokens),
+            seconds=round(cost.seconds, 2),
+            dollars=None if history.dollars is None else cost.dollars,
+        )
+
+    queries, spent, recurring = history.screen_cost
+    each, caps = Cost().plus(recurring, 1 / max(queries, 1)), task.budget
+    limits = zip((caps.tokens, caps.dollars, caps.seconds), spent, each, strict=True)
+    affordable = [(cap - used) / price for cap, used, price in limits if cap and price]
+    rest = max(min([caps.queries - queries, *affordable]), 0)
+    search = bill(rest, Cost().plus(each, rest))
+    return Ledger(
+        spent=bill(queries, spent), search=search, avoided=search if saved else bill(0, Cost())
+    )
+
+
+def _hindsight(verdict: Verdict, history: History) -> Hindsight | None:
+    winner = history.standings.get("best", {})
+    if (ended := winner.get("utility")) is None:
+        return None
+    evolved = history.candidates[winner["id"]].query.policy == Evolution.name
+    share = recovery(verdict.floor, verdict.cheap, ended)
+    sufficed = share is None or reaches(share, verdict.threshold)
+    return Hindsight(
+        beat_cheap=evolved and ended > verdict.cheap,
+        beat_frontier=evolved and ended > verdict.frontier,
+        gain=ended - verdict.cheap if evolved else 0,
+        cheap_share=share,
+        verdict_right=verdict.refused == sufficed,
+    )
+
+
+def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value

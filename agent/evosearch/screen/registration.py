@@ -1,0 +1,61 @@
+"""The screen's terms, which are fixed and hashed before its first query."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from evosearch.errors import TaskError
+from evosearch.search.problem import Baselines
+from evosearch.task import Task
+
+MEASURED_FACTOR = 10  # the paper's frontier gets ten times the screen's queries
+_METRIC = {"metric", "direction", "constraints", "calibrate", "parameters"}
+
+
+@dataclass(frozen=True)
+class Plan:
+    queries: int
+    budget: int
+    threshold: float
+    measured: int  # queries for measuring the frontier; 0 to project it
+    known_best: float | None  # as a utility
+    extra: int = 0  # the most queries for narrowing a projection
+
+    @classmethod
+    def of(cls, task: Task, baselines: Baselines) -> "Plan":
+        screen, budget = task.screen, task.budget.queries
+        known_best = None if screen.known_best is None else task.sign * screen.known_best
+        least = baselines.least_queries + len(baselines.heuristics)
+        if screen.frontier == "projected":
+            queries = screen.queries or min(max(budget // 10, least), max(budget // 2, 1))
+            extra = min(queries, max(budget * 2 // 3 - queries, 0))  # a search must be left
+            return cls(queries, budget, screen.threshold, 0, known_best, extra)
+        share = 1 + 2 * MEASURED_FACTOR  # the screen, the frontier, and a search as large
+        queries = screen.queries or max(budget // share, least)
+        if budget < share * queries:
+            raise TaskError(
+                f"frontier: measured with a screen of {queries} queries needs "
+                f"budget.queries of {share * queries}, not {budget}"
+            )
+        return cls(queries, budget, screen.threshold, MEASURED_FACTOR * queries, known_best)
+
+
+def register(task: Task, baselines: Baselines, sources: Mapping[str, Any]) -> dict[str, Any]:
+    """`sources` stand for the evaluator, or for the data and its splits."""
+    terms = {
+        "plan": asdict(Plan.of(task, baselines)),
+        "metric": task.model_dump(mode="json", include=_METRIC),
+        "seed": task.seed,
+        "sources": dict(sources),
+    }
+    return terms | {"hash": hashlib.sha256(json.dumps(terms, sort_keys=True).encode()).hexdigest()}
+
+
+def honour(registration: Mapping[str, Any], sources: Mapping[str, Any]) -> Plan:
+    """The registered plan, if the scores still mean what they did."""
+    for name, digest in registration["sources"].items():
+        if sources.get(name) != digest:
+            raise TaskError(f"{name} has changed since this run began: restore it, or start anew")
+    return Plan(**registration["plan"])
