@@ -24,6 +24,10 @@ def score(instance, output):
 EVO = [sys.executable, "-m", "evosearch"]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--model", help="A task's `model`, as YAML, for test_conformance.py.")
+
+
 @pytest.fixture(autouse=True)
 def _elsewhere(tmp_path, monkeypatch):
     (tmp_path / "cwd").mkdir()

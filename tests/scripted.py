@@ -50,8 +50,8 @@ class ScriptedServer(ThreadingHTTPServer):
     daemon_threads = True
     request_queue_size = 256
 
-    def __init__(self, script):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, script, port=0):
+        super().__init__(("127.0.0.1", port), _Handler)
         self.script = script
         self.routes = {"/v1/models": lambda body: Raw(200, {"data": []})}
         self.requests = []

@@ -36,7 +36,12 @@ def test_seeds_are_averaged_and_each_tier_counts_its_best():
     rows = "warm,floor,10\na,cheap,9\na,cheap,5\nb,cheap,6\nfull,frontier,2\nother,frontier,3\n"
     file = table(f"method,tier,score\n{rows}")
     ruled = evosearch.gate(file, direction="minimize")
-    assert (ruled.cheap, ruled.methods["cheap"], ruled.headroom, ruled.r_screen) == (6, "b", 4, 0.5)
+    assert (ruled.cheap, ruled.methods["cheap"]["a"], ruled.headroom, ruled.r_screen) == (
+        6,
+        7,
+        4,
+        0.5,
+    )
     assert evo("gate", file, "--minimize", "--threshold", "0.5").stdout.startswith("Refused")
     assert (evosearch.gate(file).verdict, evosearch.gate(file).r_screen) == ("passed", None)
 

@@ -143,3 +143,14 @@ def test_a_fault_later_on_stops_the_run_and_keeps_its_best(plugin_task, old, new
     with pytest.raises(evosearch.Stopped, match=message) as stop:
         evosearch.search(plugin_task(COUNTER.replace(old, new), policy="chain"))
     assert stop.value.result.best.path == "best.json"
+
+
+def test_a_parameter_with_a_default_is_no_parent(plugin_task):
+    code = COUNTER.replace("rng, parent)", "rng, parent, by=1, *, to=2)")
+    assert evosearch.search(plugin_task(code)).spent.by_operator["recombination"] == 0
+
+
+def test_a_baseline_is_enough_where_no_draw_works(plugin_task):
+    known = "return None\n\n    @baseline\n    def known(self, rng):\n        return [1]"
+    result = evosearch.search(plugin_task(COUNTER.replace("return (rng.random(),)", known)))
+    assert result.best.score > result.screen.floor == 1

@@ -92,12 +92,12 @@ def test_a_steady_climb_is_sure_to_go_on_and_one_early_gain_is_not():
 
 
 @pytest.mark.parametrize("seed", range(50))
-def test_a_projection_is_ordered_and_stays_under_the_ceiling(seed):
+def test_a_projection_is_ordered(seed):
     rng = Random(seed)
     utilities = [-(10 ** rng.uniform(-9, 9)) for _ in range(rng.randint(2, 30))]
     trials = [*shots(*utilities[1:], None), *climb(*utilities)]
     frontier = project(trials, utilities[0], max(utilities), 0, rng.randint(1, 10**6))
-    assert max(utilities) <= frontier.low <= frontier.estimate <= frontier.high <= 0
+    assert max(utilities) <= frontier.low <= frontier.estimate <= frontier.high < math.inf
 
 
 def test_a_ceiling_that_was_passed_is_not_believed():
@@ -236,3 +236,32 @@ def test_a_screen_that_is_cut_short_resumes_to_the_same_verdict(line, stop):
         evosearch.search(task, "run", watcher=interrupt)
     whole, resumed = evosearch.search(task).screen, evosearch.resume("run").screen
     assert resumed.model_dump(exclude={"ledger"}) == whole.model_dump(exclude={"ledger"})
+
+
+def test_a_resume_cannot_cut_the_registered_screen_short(line):
+    def interrupt(history, event):
+        if history.count == 3 and event.kind == "query":
+            raise evosearch.RunError("cut")
+
+    task = line("1", "x + 1", budget={"queries": 300}, screen={"frontier": "measured"})
+    with pytest.raises(evosearch.Stopped):
+        evosearch.search(task, "run", watcher=interrupt)
+    cut = evosearch.resume("run", overrides=["budget.queries=14", "allocator.split.mutation=1"])
+    assert (cut.verdict, cut.screen.r_screen) == ("stopped", None)
+    whole = evosearch.resume("run", overrides=["budget.queries=300", "allocator.split="])
+    assert whole.verdict == "searched"
+    assert whole.screen.amended == ["allocator.split", "budget.queries"]
+
+
+def test_a_noisy_start_does_not_beat_itself(plugin_task):
+    code = LINE.format(start=5, generate=0, mutate=0) + (
+        "\n    def validation_score(self, genome):\n        return genome[0] + 0.1"
+    )
+    assert evosearch.search(plugin_task(code), screen_only=True).screen.r_screen is None
+
+
+def test_a_cost_that_keeps_its_pace_is_not_taken_to_end_at_zero():
+    steady = [-10 + 0.8 * n for n in range(13)]
+    slowing = [-10 * 0.7**n for n in range(13)]
+    assert project(climb(*steady), -10, steady[-1], 0, 200).estimate > 10
+    assert project(climb(*slowing), -10, slowing[-1], 0, 200).estimate <= 0

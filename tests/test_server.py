@@ -6,8 +6,8 @@ import math
 import pytest
 
 import evosearch
+from evosearch.models.backends import load
 from evosearch.models.base import Message
-from evosearch.models.server import Server
 from evosearch.task import ModelSettings
 from scripted import Raw, classifier, completion, error, plateau, prompt_of, with_log_probs
 
@@ -40,7 +40,7 @@ def as_vllm(server, label_logits=True):
 
 def score(server, labels, prompt="Label:"):
     async def run():
-        model = Server(ModelSettings(name="scripted", base_url=server.url), 1)
+        model = load(ModelSettings(name="scripted", base_url=server.url), 1)
         await model.open()
         reader = await model.label_reader(prompt, labels)
         scores = await reader.read([prompt] * min(reader.batch, 2))
@@ -86,7 +86,7 @@ def test_llama_cpp_scores_labels_from_the_tokens_that_it_lists(serve):
 def test_vllm_behind_a_proxy_that_hides_its_tokenizer(serve, exemplar_task):
     server = as_vllm(serve(classifier))
     del server.routes["/tokenize"]
-    result = evosearch.search(exemplar_task(server, budget={"queries": 2}))
+    result = evosearch.search(exemplar_task(server, budget={"queries": 2}), screen_only=True)
     assert result.comparison.scoring == "generated labels"
 
 
@@ -199,7 +199,7 @@ def test_a_filtered_prompt_fails_only_its_query(serve, program_task):
         )
 
     spent = evosearch.search(program_task(serve(script))).spent
-    assert spent.failures == spent.by_operator["mutation"] > 0
+    assert spent.failures == spent.queries - spent.by_operator["generation"] > 0
 
 
 def test_content_may_come_in_parts(serve, program_task):

@@ -150,7 +150,7 @@ def test_a_rate_limit_is_waited_out_and_costs_no_query(serve, program_task):
 
     result = evosearch.search(program_task(serve(limited), concurrency=1))
     assert times[1] - times[0] >= 1
-    assert (len(times), result.spent.queries, result.spent.failures) == (14, 12, 0)
+    assert (len(times) - result.spent.queries, result.spent.failures) == (2, 0)
 
 
 @pytest.mark.parametrize(

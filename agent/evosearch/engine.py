@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from evosearch.errors import RunError, TaskError
-from evosearch.models.meter import Meter, load
+from evosearch.models.meter import Meter
 from evosearch.plugins.problem import PluginProblem
 from evosearch.runs import folder as folders
 from evosearch.runs import journal
@@ -117,8 +117,10 @@ class Engine:
         for meter in self._meters:
             if meter.settings == settings:
                 return meter
+        from evosearch.models.backends import load
+
         concurrency = self._task.concurrency
-        model = load(settings, concurrency)
+        model = load(settings, concurrency, self._task.models)
         self._meters.append(Meter(model, settings, self._budget, self._history, concurrency))
         return self._meters[-1]
 
@@ -168,7 +170,7 @@ class Engine:
         policies = [Sampling("sampling", baselines.sampler), self._evolution()]
         policies += [policy for policy, _ in baselines.climbers(seeds, 2 * queries)]
         if not (chosen := [policy for policy in policies if policy.name == name]):
-            raise TaskError(f"{name} search needs a mutation, and the queries to finish once")
+            raise TaskError(f"budget.queries is too small for {name} search to finish once")
         await loop.run([(chosen[0], queries)])
 
     async def _begin(self, loop: Loop) -> None:

@@ -70,6 +70,17 @@ def _metric(name: str, info: ValidationInfo) -> str:
     return name
 
 
+def _urls(given: object) -> object:
+    urls = given if isinstance(given, list) and given else [given]
+    for url in urls if given is not None else ():
+        parts = urlsplit(url if isinstance(url, str) else "")
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("give a URL such as http://127.0.0.1:8000/v1, or a list of them")
+        if parts.username or parts.password or parts.query:
+            raise ValueError("runs record the URL, so pass credentials with api_key_env")
+    return given
+
+
 def _whole(value: object) -> object:
     """People write a million as 1e6."""
     return (
@@ -106,9 +117,25 @@ class Price(Settings):
     completion: NonNegativeFloat
 
 
+class VllmSettings(Settings):
+    command: File | None = None
+    options: dict[str, Any] = {}
+
+    @field_validator("options")
+    @classmethod
+    def _not_ours(cls, given: dict[str, Any]) -> dict[str, Any]:
+        options = {name.lstrip("-").replace("_", "-"): value for name, value in given.items()}
+        if clash := options.keys() & {"host", "port", "uds", "api-key", "served-model-name"}:
+            raise ValueError(f"evo sets {clash.pop()}; for a server of your own, give base_url")
+        if "hf-token" in options:
+            raise ValueError("runs record the options, so pass the token in HF_TOKEN")
+        return options
+
+
 class ModelSettings(Settings):
-    base_url: str | None = None
-    backend: Literal["auto", "openai", "transformers"] = "auto"
+    base_url: Annotated[str | list[str] | None, PlainValidator(_urls)] = None
+    backend: Literal["auto", "openai", "vllm", "transformers"] = "auto"
+    vllm: VllmSettings | None = None
     name: str = Field(min_length=1)
     api_key_env: str | None = Field(default=None, pattern=r"^[A-Za-z_]\w*$")
     temperature: NonNegativeFloat = 0.8
@@ -124,22 +151,20 @@ class ModelSettings(Settings):
     def served(self) -> bool:
         return self.backend == "openai" or self.base_url is not None
 
+    @property
+    def launched(self) -> bool:
+        """Whether the task asks for vLLM outright; `auto` also depends on the machine."""
+        return self.backend == "vllm" or self.vllm is not None
+
+    @property
+    def urls(self) -> list[str]:
+        return [self.base_url] if isinstance(self.base_url, str) else self.base_url or []
+
     @field_validator("name")
     @classmethod
     def _local_model(cls, name: str, info: ValidationInfo) -> str:
         served = info.data.get("base_url") or info.data.get("backend") == "openai"
         return name if served else _local_if_present(name, info)
-
-    @field_validator("base_url")
-    @classmethod
-    def _http(cls, url: str | None) -> str | None:
-        if url is not None:
-            parts = urlsplit(url)
-            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-                raise ValueError("give a URL such as http://127.0.0.1:8000/v1")
-            if parts.username or parts.password or parts.query:
-                raise ValueError("runs record the URL, so pass credentials with api_key_env")
-        return url
 
     @field_validator("extra_body")
     @classmethod
@@ -151,11 +176,13 @@ class ModelSettings(Settings):
 
     @model_validator(mode="after")
     def _suit_the_backend(self) -> Self:
-        if self.backend == "transformers" and self.base_url:
-            raise ValueError("backend: transformers takes no base_url")
+        if self.backend == "transformers" and (self.base_url or self.vllm):
+            raise ValueError("backend: transformers takes no base_url or vllm")
+        if self.launched and self.served:
+            raise ValueError("evo either starts vLLM or uses a server: leave out one of them")
         if self.served and self.dtype != "auto":
             raise ValueError("dtype is for the embedded model; a server chooses its own")
-        if not self.served and (self.api_key_env or self.extra_body):
+        if not self.served and (self.api_key_env or (self.extra_body and not self.launched)):
             raise ValueError("api_key_env and extra_body need a base_url, or backend: openai")
         return self
 
@@ -320,6 +347,21 @@ class TuneSettings(Settings):
     evaluations: Count = 2000
 
 
+class RaySettings(Settings):
+    """A cluster, and what one evaluation takes of it."""
+
+    address: str = Field(default="auto", min_length=1)
+    cpus: PositiveFloat = 1
+    gpus: NonNegativeFloat = 0
+    memory: Size | None = None
+    resources: dict[str, PositiveFloat] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _address_alone(cls, given: object) -> object:
+        return {"address": given} if isinstance(given, str) else given
+
+
 class ProgramTask(ModelTask):
     kind: Literal["program"]
     program: Files = Field(default=[], max_length=MAX_FILES)
@@ -339,6 +381,7 @@ class ProgramTask(ModelTask):
     drop_early: bool = True
     rescore: int = Field(default=4, ge=0, le=100)
     sandbox: SandboxSettings = SandboxSettings()
+    ray: RaySettings | None = None
 
     @property
     def sign(self) -> int:
@@ -361,6 +404,8 @@ class ProgramTask(ModelTask):
     def _coherent(self) -> Self:
         if not (self.evaluator or self.command):
             raise ValueError("evaluator is required, or a command")
+        if self.ray and self.ray.gpus and not self.sandbox.gpu:
+            raise ValueError("ray.gpus needs sandbox.gpu: true")
         if self.starts and not self.program:
             raise ValueError("starts lists further starting programs; name the first as program")
         if len({model.price is None for model in self.models}) > 1:

@@ -121,7 +121,7 @@ class _Reader:
             self.overridden.add((setting, Path(text)))
         if quoted:
             return text
-        if "extra_body" in key:  # which has no schema
+        if "extra_body" in key or {"vllm", "options"} <= set(key):  # these have no schema
             with suppress(ValueError):
                 return json.loads(text.lower())
         return None if text in ("", "null", "~") else text

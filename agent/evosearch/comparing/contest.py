@@ -21,6 +21,7 @@ from evosearch.taskfile import load_task
 log = logging.getLogger(__name__)
 
 POLICIES = ("sampling", "greedy", "beam", "even", "adaptive")
+_CLIMBERS = ("greedy", "beam")
 MAX_SEEDS = 1000
 _SPLIT = re.compile(r"([\d.]+):([\d.]+):([\d.]+)")
 
@@ -40,7 +41,13 @@ def compare(
     settings = load_task(origin, overrides)
     if not policies or not 1 <= seeds <= MAX_SEEDS or not (epsilon or 0) >= 0:
         raise TaskError(f"give a policy, 1 to {MAX_SEEDS} seeds, and no negative epsilon")
-    own = list(PluginProblem(settings).policies) if isinstance(settings, PluginTask) else []
+    own: list[str] = []
+    if isinstance(settings, PluginTask):
+        own = list((problem := PluginProblem(settings)).policies)
+        if policies is POLICIES:
+            policies = [*(p for p in POLICIES if problem.climbs or p not in _CLIMBERS), *own]
+        elif not problem.climbs and set(policies) & set(_CLIMBERS):
+            raise TaskError(f"greedy and beam need a mutation, and {settings.plugin} has none")
     plans = {name: _plan(name, own) for name in policies}
     for _, split in plans.values():  # a mistake in any of them is found before the first query
         load_task(origin, [*overrides, *split])
@@ -69,7 +76,7 @@ def compare(
 
 def _plan(name: str, own: Sequence[str]) -> tuple[str, list[str]]:
     """The engine's name for a policy, and the settings that make it this one."""
-    if name in own or (name := name.lower()) in ("sampling", "greedy", "beam"):
+    if name in own or (name := name.lower()) in ("sampling", *_CLIMBERS):
         return name, []
     if name == "adaptive":
         return "evolution", ["allocator.split=null"]

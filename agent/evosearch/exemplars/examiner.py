@@ -8,7 +8,7 @@ from typing import Any
 
 from evosearch.exemplars.data import Example
 from evosearch.exemplars.prompt import ExemplarSet, FewShot
-from evosearch.models.base import Prompt, Reader
+from evosearch.models.base import PREFIX, Prompt, Reader
 from evosearch.models.meter import Meter
 from evosearch.search.budget import NOTHING, Cost
 
@@ -30,7 +30,7 @@ class Examiner:
     async def responses(
         self, exemplars: ExemplarSet, items: Sequence[Example], purpose: str
     ) -> list[Response]:
-        calls = (self._call(purpose, prompts) for prompts in self._batches(exemplars, items))
+        calls = (self._call(purpose, exemplars, p) for p in self._batches(exemplars, items))
         responses = []
         for batch in await asyncio.gather(*calls, return_exceptions=True):  # all are paid for
             if isinstance(batch, BaseException):
@@ -62,7 +62,10 @@ class Examiner:
         prompts, size = [self._prompt.render(exemplars, i.text) for i in items], self.reader.batch
         return [prompts[at : at + size] for at in range(0, len(prompts), size)]
 
-    async def _call(self, purpose: str, prompts: list[Prompt]) -> list[Response]:
+    async def _call(
+        self, purpose: str, exemplars: ExemplarSet, prompts: list[Prompt]
+    ) -> list[Response]:
+        PREFIX.set(tuple(exemplars))  # each call is a task of its own
         if (answer := self._meter.recall(purpose, prompts)) is None:
             self._paces[purpose].begin()
             answer = await self._meter.read(purpose, self.reader, prompts)

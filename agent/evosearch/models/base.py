@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -15,6 +16,9 @@ class Message(NamedTuple):
 
 Chat = tuple[Message, ...]
 Prompt = str | Chat  # text to go on with, or a chat to answer
+
+# What the prompts being sent begin with, so that they can go to a server that has it cached.
+PREFIX: ContextVar[object] = ContextVar("prefix", default=None)
 
 MAX_HEATED = 1.2  # above this temperature, replies break more often than they differ
 

@@ -170,14 +170,3 @@ class Meter:
 
 def _key(purpose: str, prompts: Sequence[Prompt]) -> str:
     return f"{purpose} {hashlib.sha256(repr(list(prompts)).encode()).hexdigest()[:24]}"
-
-
-def load(settings: ModelSettings, concurrency: int) -> Model:
-    """The back end is imported here, so that a search through a server never loads torch."""
-    if settings.served:
-        from evosearch.models.server import Server
-
-        return Server(settings, concurrency)
-    from evosearch.models.embedded import Embedded
-
-    return Embedded(settings)

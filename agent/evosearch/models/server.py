@@ -1,5 +1,6 @@
 """A model behind any OpenAI-compatible server, using vLLM's and llama.cpp's extensions."""
 
+import asyncio
 import logging
 import re
 import sys
@@ -20,8 +21,9 @@ from evosearch.models.base import (
     messages_of,
     token_bound,
 )
+from evosearch.models.fleet import Fleet
 from evosearch.models.generated_labels import GeneratedLabels
-from evosearch.models.http import Endpoint, Rejected, usage_of
+from evosearch.models.http import TOKENIZE, Endpoint, Rejected, usage_of
 from evosearch.models.token_labels import LlamaCppLabels, VllmLabels
 from evosearch.task import ModelSettings
 
@@ -34,32 +36,27 @@ _LEAST_ROOM = 512
 
 
 class Server:
-    def __init__(self, settings: ModelSettings, concurrency: int) -> None:
+    def __init__(
+        self, settings: ModelSettings, concurrency: int, endpoints: Sequence[Endpoint]
+    ) -> None:
         self.continues = False
         self._settings = settings
         self._concurrency = concurrency
-        self._endpoint = Endpoint(settings)
+        self._fleet = Fleet(endpoints)
         self._vllm = self._llama_cpp = self._tokenizes = False
         self._rejected: set[str] = set()
         self._longest_reply = sys.maxsize
 
     async def open(self) -> None:
-        try:
-            listed = (await self._endpoint.request("/models")).get("data") or []
-        except Rejected as error:
-            if error.status == 401:
-                raise
-            listed = []  # not every server lists its models
-        except Unavailable as error:
-            if error.status is None:
-                raise RunError(f"{error}. Is the server running at model.base_url?") from None
-            listed = []  # it is there, and requests will wait for it
-        models = [model for model in listed if isinstance(model, dict)]
-        names = [model.get("id") for model in models if model.get("owned_by") == "vllm"]
-        if names and self._settings.name not in names:
-            raise TaskError(f"{self._endpoint.url} serves {names[0]}, not {self._settings.name}")
-        self._vllm = self.continues = bool(names)
-        self._llama_cpp = any(model.get("owned_by") == "llamacpp" for model in models)
+        answers = await asyncio.gather(*map(self._owner, self._fleet.endpoints))
+        absent = [a for a in answers if isinstance(a, Unavailable) and a.status is None]
+        if len(absent) == len(answers):
+            raise RunError(f"{absent[0]}. Is the server running at model.base_url?")
+        owners = {answer for answer in answers if isinstance(answer, str)}
+        if len(owners) > 1:
+            raise TaskError(f"model.base_url lists servers of different kinds: {sorted(owners)}")
+        self._vllm = self.continues = "vllm" in owners
+        self._llama_cpp = "llamacpp" in owners
 
     async def generate(self, request: Request) -> Reply:
         messages = messages_of(request.prompt)
@@ -101,7 +98,25 @@ class Server:
         return "".join(f"{role}: {content}\n\n" for role, content in prompt) + "assistant:"
 
     async def close(self) -> None:
-        await self._endpoint.close()
+        for endpoint in self._fleet.endpoints:
+            await endpoint.close()
+
+    async def _owner(self, endpoint: Endpoint) -> str | Unavailable:
+        """Which software the server says that it is, or why it cannot be reached."""
+        try:
+            listed = (await endpoint.request("/models")).get("data") or []
+        except Rejected as error:
+            if error.status == 401:
+                raise
+            listed = []  # not every server lists its models
+        except Unavailable as error:
+            return error
+        models = [model for model in listed if isinstance(model, dict)]
+        names = [model.get("id") for model in models if model.get("owned_by") == "vllm"]
+        if names and self._settings.name not in names:
+            raise TaskError(f"{endpoint.url} serves {names[0]}, not {self._settings.name}")
+        llama_cpp = any(model.get("owned_by") == "llamacpp" for model in models)
+        return "vllm" if names else "llamacpp" if llama_cpp else "other"
 
     async def _answer(
         self, prompt: Prompt, max_tokens: int, fields: dict[str, Any]
@@ -121,7 +136,7 @@ class Server:
     def _reply(self, raw: dict[str, Any], prompt: Prompt, room: int, begun: str = "") -> Reply:
         text, cut_off = _content(raw)
         usage = usage_of(raw, Answer(token_bound(prompt), room))
-        text = begun + self._endpoint.redact(text)
+        text = begun + self._fleet.redact(text)
         return Reply(usage.prompt_tokens, usage.completion_tokens, text, cut_off)
 
     async def _fitted(self, body: dict[str, Any]) -> dict[str, Any]:
@@ -145,7 +160,7 @@ class Server:
             renamed = {_SUBSTITUTES[k] if k in self._rejected else k: v for k, v in body.items()}
             fields = {name: value for name, value in renamed.items() if name}
             try:
-                return await self._endpoint.request(path, {"model": self._settings.name, **fields})
+                return await self._fleet.request(path, {"model": self._settings.name, **fields})
             except Rejected as error:
                 words = re.findall(r"\w+", error.detail)
                 field = next((w for w in words if w in _SUBSTITUTES and w in fields), None)
@@ -166,7 +181,7 @@ class Server:
                 "add_generation_prompt": prompt[-1].role != "assistant",
                 "chat_template_kwargs": {"enable_thinking": False},
             }
-        reply = await self._post(self._endpoint.url.removesuffix("/v1") + "/tokenize", body)
+        reply = await self._post(TOKENIZE, body)
         check_length(len(reply["tokens"]), reply.get("max_model_len") or sys.maxsize)
         return list(reply["tokens"])
 

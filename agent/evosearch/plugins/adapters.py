@@ -26,7 +26,11 @@ class Method(Operator):
     """One that takes `*parents` is a recombination of the whole pool."""
 
     def __init__(self, name: str, method: Callable[..., Any], file: Path) -> None:
-        kinds = [parameter.kind for parameter in inspect.signature(method).parameters.values()]
+        kinds = [
+            parameter.kind
+            for parameter in inspect.signature(method).parameters.values()
+            if parameter.default is parameter.empty and parameter.kind < parameter.KEYWORD_ONLY
+        ]
         if not kinds:
             raise TaskError(f"{file}: {name} should take a random generator, then its parents")
         self._variadic = inspect.Parameter.VAR_POSITIONAL in kinds

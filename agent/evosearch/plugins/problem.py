@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from evosearch.errors import TaskError
+from evosearch.errors import RunError, TaskError
 from evosearch.plugins import interface
 from evosearch.plugins.adapters import Method, PoolBased, stored
 from evosearch.plugins.loading import blamed, load
@@ -36,6 +36,7 @@ class PluginProblem:
         generators, steps = ([op for op in operators if op.arity == arity] for arity in (0, 1))
         if not generators:
             raise TaskError(f"{task.plugin} needs an @operator that takes no parents")
+        self.climbs = bool(steps)
         self.operators: Sequence[Operator] = operators
         self.repertoire: Sequence[Operator] = [*operators, *heuristics]
         self.baselines: Baselines = RefiningBaselines(task, generators[0], steps, None, heuristics)
@@ -91,9 +92,12 @@ class PluginProblem:
         """A plug-in holds nothing of ours."""
 
     def _opinion(self, candidate: Candidate) -> float:
+        if type(self._plugin).validation_score is interface.Plugin.validation_score:
+            return candidate.utility
         if candidate.identity not in self._opinions:
-            second = self._utility(self._plugin.validation_score, candidate.genome)
-            self._opinions[candidate.identity] = candidate.utility if second is None else second
+            if (second := self._utility(self._plugin.validation_score, candidate.genome)) is None:
+                raise RunError(f"validation_score gave query {candidate.id} no finite score")
+            self._opinions[candidate.identity] = second
         return self._opinions[candidate.identity]
 
     def _marked(self, role: Callable[..., Any]) -> list[Method]:

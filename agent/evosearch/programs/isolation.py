@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 from evosearch.errors import TaskError
@@ -27,20 +28,26 @@ _ADVICE = {
 }
 
 
-def rules_for(task: ProgramTask, home: Path, run_marker: str) -> Rules:
+def is_secret(run_marker: str, path: Path) -> bool:
     """A folder that has a file named `run_marker` is a run, which no candidate may read."""
+    hidden = path.name.startswith((".", run_marker)) or path.name.endswith(".env")
+    return hidden or os.path.exists(path / run_marker)  # noqa: PTH110  (which never raises)
 
-    def secret(path: Path) -> bool:
-        name = path.name
-        hidden = name.startswith((".", run_marker)) or name.endswith(".env")
-        return hidden or os.path.exists(path / run_marker)  # noqa: PTH110  (which never raises)
 
+def own_folders(task: ProgramTask, home: Path) -> list[Path]:
+    return [home, task.evaluator.parent if task.evaluator else home]
+
+
+def rules_for(task: ProgramTask, home: Path, run_marker: str) -> Rules:
     box, access = task.sandbox, None
     if box.confine:
         if reason := obstacle():
             raise TaskError(f"{reason}; {_OPT_OUT}")
         read = [*task.code, *box.read]
-        folders = [home, task.evaluator.parent if task.evaluator else home, *_import_path(task)]
+        folders, secret = (
+            [*own_folders(task, home), *_import_path(task)],
+            partial(is_secret, run_marker),
+        )
         access = grants.access(folders, task.private, secret, read, box.write, box.network, box.gpu)
     return Rules(box.memory, box.disk, box.processes, box.gpu, access)
 

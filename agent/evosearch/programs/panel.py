@@ -9,14 +9,25 @@ import tempfile
 from contextlib import suppress
 from multiprocessing import Pipe
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
 from evosearch.errors import RunError, TaskError
+from evosearch.programs.isolation import environment_for, rules_for
 from evosearch.programs.judge import Brief, Case
 from evosearch.search.candidate import Evaluation
+from evosearch.task import ProgramTask
 
 TRUSTED_SECONDS = 60  # for loading the evaluator or for its `score`, beyond a candidate's limit
 FULL_DISK = 1 << 20  # free bytes
+
+
+class Judges(Protocol):
+    test_scale: float  # see Judge.test_scale; known after the first evaluation
+    files_read: set[Path]  # by the cases that were traced
+
+    async def evaluate(self, case: Case) -> Evaluation: ...
+
+    def close(self) -> None: ...
 
 
 class _JudgeProcess:
@@ -56,17 +67,24 @@ class _JudgeProcess:
 
 
 class Panel:
-    def __init__(self, brief: Brief, home: Path, environment: dict[str, str], size: int) -> None:
-        self.test_scale = 0.0  # see Judge.test_scale; known after the first evaluation
+    def __init__(self, task: ProgramTask, home: Path, run_marker: str, size: int) -> None:
+        self.test_scale = 0.0
         self.files_read: set[Path] = set()
-        self._brief = brief
+        self._brief = Brief(
+            task.evaluator,
+            task.command,
+            task.metric,
+            bool(task.private),
+            task.sign,
+            task.sandbox.timeout,
+            rules_for(task, home, run_marker),
+        )
         self._home = home
-        self._environment = environment
+        self._environment = environment_for(task)
         self._seats = asyncio.Semaphore(size)
         self._idle: list[_JudgeProcess] = []
 
     async def evaluate(self, case: Case) -> Evaluation:
-        """The files that a traced case reads are added to `files_read`."""
         async with self._seats:
             judge = self._idle.pop() if self._idle else await self._appoint()
             limit = self._brief.timeout * max(self.test_scale, 1) + TRUSTED_SECONDS

@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -15,11 +16,10 @@ from evosearch.models.base import Answer
 from evosearch.models.meter import Meter
 from evosearch.programs.bar import Bar
 from evosearch.programs.fingerprint import Fingerprint, digest
-from evosearch.programs.isolation import environment_for, rules_for
-from evosearch.programs.judge import TEST, Brief, Case
+from evosearch.programs.judge import TEST, Case
 from evosearch.programs.languages import Language
 from evosearch.programs.operators import Arms
-from evosearch.programs.panel import Panel
+from evosearch.programs.panel import Judges, Panel
 from evosearch.programs.prompts import ProgramPrompts
 from evosearch.programs.scoring import Scorer, at_first
 from evosearch.programs.source import Genome, Layout
@@ -57,18 +57,7 @@ class ProgramProblem:
         self.starts: Sequence[Genome] = [layout.start, *map(layout.alternative, task.starts)]
         self._prompts = ProgramPrompts(task, layout, self._languages)
 
-        rules = rules_for(task, home, run_marker)
-        brief = Brief(
-            task.evaluator,
-            task.command,
-            task.metric,
-            bool(task.private),
-            task.sign,
-            task.sandbox.timeout,
-            rules,
-        )
-        seats = min(task.concurrency, os.cpu_count() or 1)
-        self._panel = Panel(brief, home, environment_for(task), seats)
+        self._panel = _judges(task, home, run_marker)
         self._scorer = Scorer(task, self._panel)
         self._tuner = task.tune and Tuner(
             self._scorer, layout, self._languages, tally, task.tune.evaluations, task.budget.queries
@@ -184,3 +173,13 @@ class ProgramProblem:
             raise TaskError(f"the evaluator gives no metric {unknown[0]}; its others are: {given}")
         if start.error:
             log.warning("The starting program is ruled out: %s", start.error)
+
+
+def _judges(task: ProgramTask, home: Path, run_marker: str) -> Judges:
+    if task.ray is None:
+        return Panel(task, home, run_marker, min(task.concurrency, os.cpu_count() or 1))
+    if not find_spec("ray"):
+        raise TaskError("the setting ray needs Ray: install evosearch[ray]")
+    from evosearch.programs.cluster import Cluster
+
+    return Cluster(task, task.ray, home.resolve(), run_marker)

@@ -11,7 +11,7 @@ import numpy as np
 from evosearch.programs.bar import Bar
 from evosearch.programs.isolation import explained, redacted
 from evosearch.programs.judge import TRAIN, Case
-from evosearch.programs.panel import Panel
+from evosearch.programs.panel import Judges
 from evosearch.programs.source import Files
 from evosearch.search.candidate import FAILED, Evaluation
 from evosearch.task import ProgramTask, sign_of
@@ -25,7 +25,7 @@ def at_first(evaluation: Evaluation) -> Evaluation:
 
 
 class Scorer:
-    def __init__(self, task: ProgramTask, panel: Panel) -> None:
+    def __init__(self, task: ProgramTask, panel: Judges) -> None:
         self.check: Callable[[], None] = lambda: None  # raises if the task's files have changed
         self._task = task
         self._panel = panel

@@ -18,7 +18,7 @@ class History:
     def __init__(self, journal: Journal) -> None:
         self.watcher: Watcher | None = None
         self.opening: dict[str, Any] = {}  # the task and the flags, as last given
-        self.first_task: dict[str, Any] = {}  # as it was registered
+        self.tasks: list[dict[str, Any]] = []  # at each start, from the registration on
         self.registration: dict[str, Any] = {}
         self.candidates: dict[int, Candidate] = {}
         self.pending: dict[int, Query] = {}
@@ -114,9 +114,9 @@ class History:
         match event.kind:
             case "task" | "open":
                 self.opening, self.ending = data, {}
+                self.tasks += [data["task"]] * (event.kind == "open")
             case "registration":
                 self.registration, self._registered_at = data, event.seconds
-                self.first_task = self.opening.get("task", {})
             case "query":
                 self.count += 1
                 self.pending[data["id"]] = replace(Query(**data), parents=tuple(data["parents"]))

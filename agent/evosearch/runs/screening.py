@@ -9,7 +9,7 @@ from evosearch.runs.history import History
 from evosearch.screen.gate import Verdict, reaches, recovery, result_ratio
 from evosearch.search.budget import Cost
 from evosearch.search.policies import Evolution
-from evosearch.task import Task
+from evosearch.task import ExemplarTask, Task
 
 
 class Bill(BaseModel):
@@ -57,19 +57,20 @@ class Screen(BaseModel):
 
 
 def screen_of(history: History, task: Task) -> Screen:
-    registered, now = (dict(_flat(t)) for t in (history.first_task, history.opening["task"]))
     screen = Screen(
         forced=history.opening["force"],
         threshold=task.screen.threshold,
         method=task.screen.frontier,
         registration=history.registration.get("hash"),
-        amended=[key for key, value in registered.items() if now.get(key) not in (value, [value])],
+        amended=sorted(
+            {key for later in history.tasks for key in _changes(history.tasks[0], later)}
+        ),
     )
     if not (verdict := history.verdict):
         return screen
     searched = any(query.policy == Evolution.name for query in history.queries)
     start = history.standings.get("start", {}).get("utility")
-    origin = verdict.floor if start is None else start
+    origin = start if start is not None and isinstance(task, ExemplarTask) else verdict.floor
     return screen.model_copy(
         update={
             "r_screen": verdict.r_screen,
@@ -128,9 +129,10 @@ def _hindsight(verdict: Verdict, history: History) -> Hindsight | None:
     )
 
 
-def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in settings.items():
-        if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
+def _changes(first: Mapping[str, Any], later: Mapping[str, Any]) -> Iterator[str]:
+    """A setting that is newer than the run is not among the first, and has not changed."""
+    for key, value in first.items():
+        if isinstance(value, dict) and value and isinstance(later.get(key), dict):
+            yield from (f"{key}.{inner}" for inner in _changes(value, later[key]))
+        elif later.get(key) not in (value, [value]):  # a lone path is read as a list of one
+            yield key

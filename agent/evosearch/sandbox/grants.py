@@ -37,24 +37,31 @@ def access(
     `private` paths are never readable. Nor is what is `secret` inside a folder, unless
     `read` names it.
     """
-    shared = {Path.home().resolve(), Path(tempfile.gettempdir()).resolve(), Path("/tmp").resolve()}
     system = _existing(_SYSTEM, _NETWORK * network, _GPU_READ * gpu) | _resolved(PYTHON_FOLDERS)
     folders = {folder for folder in _resolved(folders) if folder not in system}
-    # A folder that holds everything is not the task's own.
-    own = {f for f in folders if not any(_within(s, [f]) for s in shared)}
+    own = set(filter(is_dedicated, folders))
     private = _resolved(private)
     private |= _resolved(path.parent / "__pycache__" for path in private)
     read = {path for path in _resolved(read) if not _within(path, private)}
     searched = own | {path for path in read if not _within(path, [Path("/proc"), Path("/sys")])}
     hidden = private | ({path for folder in searched for path in _find(folder, secret)} - read)
     # Projects do get put under system folders, as in /usr/src/app.
-    personal = hidden | shared | own | {Path.cwd()}
+    personal = hidden | _shared() | own | {Path.cwd()}
     readable = [
         *(p for root in system for p in _around(root, [x for x in personal if x != root])),
         *(p for root in own | read for p in _around(root, hidden)),
     ]
     writable = _existing(_DEVICES, _GPU_WRITE * gpu) | _resolved(write)
     return Access(tuple(readable), tuple(own | read), tuple(writable), network)
+
+
+def is_dedicated(folder: Path) -> bool:
+    """A folder that holds everything is not a task's own."""
+    return not any(shared.is_relative_to(folder) for shared in _shared())
+
+
+def _shared() -> set[Path]:
+    return {Path.home().resolve(), Path(tempfile.gettempdir()).resolve(), Path("/tmp").resolve()}
 
 
 def _around(root: Path, hidden: Collection[Path]) -> Iterator[Path]:

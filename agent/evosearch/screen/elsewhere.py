@@ -30,7 +30,7 @@ class Ruling(BaseModel):
     frontier: float  # never worse than `cheap`
     headroom: float
     result_ratio: float | None
-    methods: dict[str, str]  # the one behind each of those three scores
+    methods: dict[str, dict[str, float]]  # by tier, each one's mean score
 
 
 def gate(
@@ -39,14 +39,14 @@ def gate(
     """A method's rows are averaged, as seeds are. Each tier then counts its best method."""
     if not 0 < threshold <= 1 or direction not in ("maximize", "minimize"):
         raise TaskError("give a threshold above 0 and at most 1, and maximize or minimize")
-    sign, best = sign_of(direction), dict[str, tuple[float, str]]()
+    sign, methods = sign_of(direction), defaultdict[str, dict[str, float]](dict)
     for (tier, method), scores in _read(Path(results)).items():
-        entry = sign * fmean(scores), method
-        best[tier] = max(best.get(tier, entry), entry)
+        methods[tier][method] = fmean(scores)
+    best = {tier: max(sign * mean for mean in means.values()) for tier, means in methods.items()}
     if missing := [tier for tier in TIERS[1:] if tier not in best]:
         raise TaskError(f"{results} has no row whose tier is {missing[0]}")
     best["frontier"] = max(best["frontier"], best["cheap"])
-    floor, cheap, frontier = (best.get(tier, (0.0,))[0] for tier in TIERS)
+    floor, cheap, frontier = (best.get(tier, 0.0) for tier in TIERS)
     if "floor" not in best and frontier < 0:
         raise TaskError(f"{results} needs a floor row, since its scores are all worse than 0")
     r_screen = recovery(floor, cheap, frontier)
@@ -59,7 +59,7 @@ def gate(
         frontier=sign * frontier + 0.0,
         headroom=frontier - cheap,
         result_ratio=result_ratio(cheap, frontier, sign),
-        methods={tier: method for tier, (_, method) in best.items()},
+        methods=methods,
     )
 
 
@@ -70,7 +70,7 @@ def _read(path: Path) -> dict[tuple[str, str], list[float]]:
         for number, *cells in table.itertuples()
         if "".join(cells).strip()
     }
-    if len({score.endswith("%") for *_, score in rows.values() if score not in ("", "0")}) > 1:
+    if len({score.endswith("%") for *_, score in rows.values() if score.strip("0.,")}) > 1:
         raise TaskError(f"{path} has some scores in per cent and some not: write them all alike")
     scores = defaultdict(list)
     for place, (method, tier, score) in rows.items():
@@ -81,7 +81,7 @@ def _read(path: Path) -> dict[tuple[str, str], list[float]]:
 
 
 def _number(cell: str, place: str) -> float:
-    text = re.sub(r"[\s%]", "", cell).replace("\N{MINUS SIGN}", "-")
+    text = re.sub(r"\s*%$|\s(?=\d{3}\b)", "", cell).replace("\N{MINUS SIGN}", "-")
     if _GROUPED.fullmatch(text) and text.count(",") == 1 and "." not in text:
         raise TaskError(
             f"{place}: {cell} could be thousands or a decimal: "

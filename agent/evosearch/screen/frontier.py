@@ -44,10 +44,17 @@ class Scale:
 
 
 def project(
-    trials: Sequence[Trial], floor: float, reached: float, ceiling: float, budget: int
+    trials: Sequence[Trial],
+    floor: float,
+    reached: float,
+    ceiling: float,
+    budget: int,
+    noisy: bool = False,
 ) -> Frontier:
     """`reached` is the best of the trials, once validated."""
     top = max(floor, reached, *(floor if t.child is None else t.child for t in trials))
+    if ceiling == 0 and _heading_through(_gains(trials, floor), ceiling - top):
+        ceiling = math.inf
     if top == ceiling or reached <= floor:
         return Frontier(reached, reached, ceiling if top == ceiling else reached)
     scale = Scale(ceiling if top < ceiling else math.inf)
@@ -62,7 +69,7 @@ def project(
     leaders = sorted(fresh, reverse=True)
     done, gains = len(trials), _gains(trials, ground)
     growth = max(budget / done, 1)
-    plateau = _routes(trials, leaders[0]) ** 3
+    plateau = 1 if noisy else _routes(trials, leaders[0]) ** 3  # noisy scores tie by chance
     likely = max(_tail(leaders, growth), _climb(gains, done, growth)) / plateau
     # No single gain is sure to be repeated, and a jump like the one from the floor may lie unseen.
     steady = list(gains)
@@ -73,6 +80,12 @@ def project(
     return Frontier(
         *(scale.raised(reached, by) for by in (likely, low, HIGH_FACTOR * likely + unseen))
     )
+
+
+def _heading_through(gains: Sequence[float], gap: float) -> bool:
+    """A cost that ends at zero slows as it nears it. One that keeps its pace may go below."""
+    early, late = gains[: len(gains) // 2], gains[len(gains) // 2 :]
+    return sum(map(bool, late)) >= 3 and sum(late) > max(gap, sum(early) * 2 / 3)
 
 
 def _tail(leaders: Sequence[float], growth: float) -> float:

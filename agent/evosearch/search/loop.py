@@ -15,7 +15,7 @@ from evosearch.search.policies import Policy
 from evosearch.search.problem import Problem, Quotas
 
 MAX_EMPTY_AT_FIRST = 10  # replies without a candidate, before any that had one
-MAX_FAILURES = 50  # in a row
+MAX_FAILURES = 50  # in a row, of those that were paid for
 
 
 class Log(Protocol):
@@ -164,10 +164,9 @@ class Loop:
 
     def _stop_if_futile(self, candidate: Candidate) -> None:
         error = candidate.evaluation.error
-        self._failures_in_a_row = self._failures_in_a_row + 1 if error else 0
+        self._failures_in_a_row = self._failures_in_a_row + bool(candidate.cost) if error else 0
         self._understood |= _from_a_reply(candidate)
-        unheard = candidate.cost > 0 and not self._understood
-        if self._failures_in_a_row >= (MAX_EMPTY_AT_FIRST if unheard else MAX_FAILURES):
+        if self._failures_in_a_row >= (MAX_FAILURES if self._understood else MAX_EMPTY_AT_FIRST):
             raise RunError(
                 f"{self._failures_in_a_row} replies in a row were unusable. The last: {error}"
             )

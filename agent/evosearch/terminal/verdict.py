@@ -40,6 +40,8 @@ def verdict(result: "Result") -> Iterator[str]:
     if result.verdict == "passed":
         yield f"To search, keeping this work: {go_on}"
     if result.verdict == "refused":
+        if screen.method == "projected" and 0 <= (screen.frontier or 0) < (screen.floor or 0) / 10:
+            yield "This takes 0 as the least possible score."
         yield f"To search anyway, keeping this work: {go_on} --force"
     if screen.ledger:
         yield ""
@@ -68,8 +70,9 @@ def ruling(ruled: "Ruling") -> str:
         _REFUSED if ruled.verdict == "refused" else "Passed: a search may be worth its cost.",
         finding,
         *(
-            f"{tier.capitalize():10}{number(getattr(ruled, tier))}  {ruled.methods.get(tier, '')}"
+            f"{tier.capitalize():10}{number(score)}  {method}"
             for tier in ("floor", "cheap", "frontier")
+            for method, score in ruled.methods.get(tier, {"": 0}).items()
         ),
         f"Headroom  {number(ruled.headroom)}; {_ratios(ruled.r_screen, ruled.result_ratio)}",
     ]
@@ -85,7 +88,7 @@ def _finding(screen: "Screen") -> str:
     if screen.too_small:
         return (
             f"The budget is too small to judge: the screen needs {LEAST_QUERIES} queries to see a "
-            "trend, and does not refuse on fewer."
+            "trend, and does not refuse on fewer. Raise budget.queries, or screen.queries."
         )
     if screen.r_screen is None or screen.interval is None:
         return _UNDEFINED

@@ -1,0 +1,153 @@
+"""A `vllm serve` of our own, on loopback, for as long as the run lasts."""
+
+import asyncio
+import json
+import logging
+import os
+import re
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from evosearch.errors import RunError, TaskError
+from evosearch.models import tether
+from evosearch.models.base import Failed, Unavailable
+from evosearch.models.http import HEALTH, Endpoint
+from evosearch.models.server import Server
+from evosearch.task import ModelSettings, VllmSettings
+
+log = logging.getLogger(__name__)
+
+HOST = "127.0.0.1"
+GPU_SHARE = 0.9  # of the memory, for all of a run's servers together
+QUIET_SECONDS = 5  # between lines of progress
+TAIL = 64 << 10  # bytes of the log that are searched
+_PREAMBLE = re.compile(r"\x1b\[[\d;]*m|^\(\w.*? pid=\d+\) |\b[A-Z]{4,} [\d\-: ]+\[\S+\] ")
+_EXCEPTION = re.compile(r"^[\w.]*(Error|Exception)\b|: error: ")
+# What vLLM's outer processes say when an inner one has failed.
+_ECHOES = ("EngineDeadError", "See root cause above", "See stack trace", "CancelledError")
+
+
+def runs_on_vllm(settings: ModelSettings) -> bool:
+    if settings.backend != "auto" or settings.served or settings.vllm:
+        return settings.launched
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    return not hidden and any(Path("/dev").glob("nvidia[0-9]*")) and _installed() is not None
+
+
+class Launched(Server):
+    def __init__(self, settings: ModelSettings, concurrency: int, servers: int) -> None:
+        """`servers` share the GPU."""
+        vllm = settings.vllm or VllmSettings()
+        if not (command := vllm.command or _installed()) or not os.access(command, os.X_OK):
+            raise TaskError(
+                "cannot run vllm: install evosearch[vllm], or give its path in model.vllm.command"
+            )
+        with socket.create_server((HOST, 0)) as probe:
+            port = probe.getsockname()[1]
+        options: dict[str, Any] = {"dtype": settings.dtype, "generation-config": "vllm"}
+        if servers > 1:
+            options["gpu-memory-utilization"] = round(GPU_SHARE / servers, 3)
+        options |= vllm.options | {"host": HOST, "port": port}
+        self._command = [str(command), "serve", settings.name, *_flags(options)]
+        self._key = secrets.token_urlsafe(24)
+        self._endpoint = Endpoint(f"http://{HOST}:{port}/v1", self._key, settings.timeout)
+        self._process: subprocess.Popen[bytes] | None = None
+        self._log: Path | None = None  # kept only if the server fails
+        super().__init__(settings, concurrency, [self._endpoint])
+
+    async def open(self) -> None:
+        with tempfile.NamedTemporaryFile(prefix="evo-vllm-", suffix=".log", delete=False) as file:
+            self._log = Path(file.name)
+            log.info("Starting vLLM, with its log in %s", file.name)
+            self._process = subprocess.Popen(
+                [sys.executable, "-I", "-S", tether.__file__, *self._command],
+                env=self._environment(),
+                stdin=subprocess.PIPE,
+                stdout=file,
+                stderr=file,
+                start_new_session=True,
+            )
+        shown, due = "", time.monotonic() + QUIET_SECONDS
+        while not await self._healthy():
+            if failure := self._failure("did not start"):
+                raise RunError(failure)
+            if time.monotonic() > due and (latest := "".join(self._lines()[-1:])) != shown:
+                log.info("vLLM: %.160s", shown := latest)
+                due = time.monotonic() + QUIET_SECONDS
+            await asyncio.sleep(0.25)
+        await super().open()
+
+    async def close(self) -> None:
+        await super().close()
+        if self._process and self._log:
+            if self._process.poll() is None:
+                self._log.unlink(missing_ok=True)
+            await asyncio.to_thread(self._process.communicate)  # which closes its input
+
+    async def _post(self, path: str, body: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return await super()._post(path, body)
+        except Unavailable as error:
+            if failure := self._failure("died"):
+                raise Failed(failure, error.billed) from None
+            raise
+
+    async def _healthy(self) -> bool:
+        """Its port opens long before the model has loaded."""
+        with suppress(RunError):
+            await self._endpoint.request(HEALTH)
+            return True
+        return False
+
+    def _environment(self) -> dict[str, str]:
+        loopback = {"VLLM_HOST_IP": HOST, "GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
+        ours = {
+            "PATH": os.pathsep.join([str(Path(self._command[0]).parent), *os.get_exec_path()]),
+            "VLLM_API_KEY": self._key,
+            "VLLM_NO_USAGE_STATS": "1",
+            "PYTHONUNBUFFERED": "1",
+        }
+        return loopback | dict(os.environ) | ours
+
+    def _failure(self, what: str) -> str | None:
+        if not self._process or self._process.poll() is None:
+            return None
+        lines = self._lines()
+        raised = [n for n, line in enumerate(lines) if _EXCEPTION.search(line)]
+        causes = [n for n in raised if not any(echo in lines[n] for echo in _ECHOES)]
+        cause = lines[causes[-1] :][:2] if causes else lines[-2:]
+        return f"vLLM {what}: {' '.join(cause):.600} (its log is {self._log})"
+
+    def _lines(self) -> list[str]:
+        with suppress(OSError), Path(self._log or "").open("rb") as file:
+            file.seek(max(os.fstat(file.fileno()).st_size - TAIL, 0))
+            text = self._endpoint.redact(file.read().decode(errors="replace"))
+            return [bare for line in text.splitlines() if (bare := _PREAMBLE.sub("", line).strip())]
+        return []
+
+
+def _installed() -> Path | None:
+    """In evo's own environment."""
+    command = shutil.which("vllm", path=sysconfig.get_path("scripts"))
+    return Path(command) if command else None
+
+
+def _flags(options: dict[str, Any]) -> list[str]:
+    flags = []
+    for name, value in options.items():
+        if isinstance(value, bool):
+            flags.append(f"--{name}" if value else f"--no-{name}")
+        elif isinstance(value, list):
+            flags += [f"--{name}", *map(str, value)]
+        elif value is not None:
+            flags.append(f"--{name}={json.dumps(value) if isinstance(value, dict) else value}")
+    return flags

@@ -1,0 +1,120 @@
+"""Judges on a Ray cluster. Each worker holds a panel of one, confined as a local one is."""
+
+import asyncio
+import logging
+import os
+import pickle
+import signal
+import socket
+import tempfile
+from functools import cache
+from pathlib import Path
+from typing import Any, cast
+from urllib.parse import urlsplit
+
+# Ray reads these as it is imported. Under `uv run` it would otherwise send evo's whole project.
+os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+
+import ray
+
+from evosearch.errors import RunError, TaskError
+from evosearch.programs import shipping
+from evosearch.programs.isolation import environment_for
+from evosearch.programs.judge import Case
+from evosearch.programs.panel import Panel
+from evosearch.search.candidate import Evaluation
+from evosearch.task import ProgramTask, RaySettings
+
+log = logging.getLogger(__name__)
+
+RETRIES = 8  # of an evaluation whose worker or node has died
+FILES = "evo-task-files"  # the root of what is sent, in each worker's working folder
+
+
+class Cluster:
+    def __init__(self, task: ProgramTask, settings: RaySettings, home: Path, marker: str) -> None:
+        self.test_scale = 0.0
+        self.files_read: set[Path] = set()
+        self._task = task
+        self._settings = settings
+        self._home = home
+        self._marker = marker
+        granted = {name: environment_for(task)[name] for name in task.sandbox.env}
+        # Not in Ray's runtime environment, which it logs.
+        self._orders = pickle.dumps((task, home, marker, granted))
+        self._remote: Any = None
+
+    async def evaluate(self, case: Case) -> Evaluation:
+        self._remote = self._remote or self._connect()
+        try:
+            evaluation, self.test_scale, read = await self._remote.remote(self._orders, case)
+        except ray.exceptions.RayTaskError as error:
+            if isinstance(error.cause, TaskError | RunError):
+                raise type(error.cause)(f"on a Ray worker: {error.cause}") from None
+            raise RunError(f"a Ray worker failed: {error.cause!r}") from None
+        except ray.exceptions.RayError as error:
+            raise RunError(f"Ray could not evaluate a program: {error!s:.600}") from None
+        self.files_read |= read
+        return cast(Evaluation, evaluation)
+
+    def close(self) -> None:
+        if self._remote:
+            ray.shutdown()  # which ends the workers, and so their judges
+
+    def _connect(self) -> Any:
+        settings, on_term = self._settings, signal.getsignal(signal.SIGTERM)
+        if ray.is_initialized():
+            raise TaskError("evo makes its own connection to Ray: call ray.shutdown() first")
+        with tempfile.TemporaryDirectory() as folder:
+            shipping.pack(self._task, self._home, self._marker, Path(folder, FILES))
+            try:
+                _knock(settings.address)
+                ray.init(
+                    settings.address,
+                    runtime_env={"working_dir": folder},
+                    logging_level=logging.ERROR,
+                    log_to_driver=False,
+                )
+            except (OSError, ValueError, RuntimeError) as error:
+                raise RunError(f"cannot join Ray at {settings.address}: {error}") from None
+        if signal.getsignal(signal.SIGTERM) is not on_term:
+            signal.signal(signal.SIGTERM, on_term)
+        needs = {"CPU": settings.cpus, "GPU": settings.gpus, "memory": settings.memory or 0}
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+        needed = (needs | settings.resources).items()
+        if not any(all(node.get(name, 0) >= n for name, n in needed) for node in nodes):
+            log.warning("No Ray node has what one evaluation needs yet; waiting for one that does.")
+        options: dict[str, Any] = {
+            "num_cpus": settings.cpus,
+            "num_gpus": settings.gpus,
+            "memory": settings.memory and int(settings.memory),
+            "resources": settings.resources,
+        }
+        return ray.remote(max_retries=RETRIES, max_calls=0, **options)(_evaluate)
+
+
+def _knock(address: str) -> None:
+    """Ray itself tries a closed port for minutes."""
+    if address != "auto":
+        parts = urlsplit(address if "//" in address else f"//{address}")
+        if not (parts.hostname and parts.port):
+            raise TaskError(f"ray.address should be auto or HOST:PORT, not {address}")
+        socket.create_connection((parts.hostname, parts.port), 10).close()
+
+
+def _evaluate(orders: bytes, case: Case) -> tuple[Evaluation, float, set[Path]]:
+    """On a worker. The files that were read are named as the driver knows them."""
+    panel, root = _panel(orders, os.environ.get("CUDA_VISIBLE_DEVICES"))
+    evaluation = asyncio.run(panel.evaluate(case))
+    read = [file for file in panel.files_read if case.trace]
+    named = {"/" / file.relative_to(root) if file.is_relative_to(root) else file for file in read}
+    return evaluation, panel.test_scale, named
+
+
+@cache
+def _panel(orders: bytes, devices: str | None) -> tuple[Panel, Path]:
+    """A judge keeps the `devices` that it began with."""
+    task, home, marker, granted = pickle.loads(orders)
+    os.environ |= granted
+    root = Path(FILES).resolve()
+    return Panel(shipping.rerooted(task, root), shipping.under(root, home), marker, 1), root
