@@ -18,7 +18,8 @@ import torch
 import transformers
 from random_search import Vllm
 
-from evosearch.models.base import Request
+from evosearch.models.backends import load
+from evosearch.models.base import Model, Request
 from evosearch.models.embedded import Embedded
 from evosearch.models.hardware import fastest_dtype, keep_freed_memory
 from evosearch.models.labels import shared_length
@@ -65,6 +66,16 @@ def generate_plainly(name: str, prompts: list[str]) -> int:
     return int((output[:, batch.input_ids.shape[1] :] != tokenizer.pad_token_id).sum())
 
 
+async def generation_rate(model: Model, prompts: list[str]) -> float:
+    await model.open()
+    await model.generate(Request("Hello", 0, 2))
+    began = time.perf_counter()
+    replies = await asyncio.gather(*(model.generate(Request(p, 0, REPLY_TOKENS)) for p in prompts))
+    seconds = time.perf_counter() - began
+    await model.close()
+    return sum(reply.completion_tokens for reply in replies) / seconds
+
+
 def report(what: str, rates: dict[str, float]) -> None:
     ours = rates.pop("evo")
     peers = (f"{name} {rate:.1f} (ratio {ours / rate:.2f})" for name, rate in rates.items())
@@ -96,16 +107,15 @@ async def main(data: str, name: str = "HuggingFaceTB/SmolLM2-135M-Instruct", url
     instruction = f"Write a long story in the style of this one: {rows[0]['text']}\nIt is about: "
     prompts = [instruction + row["text"] for row in rows[1 : REPLIES + 1]]
     await asyncio.sleep(3)
+    rates = {"evo": await generation_rate(ours, prompts)}
     began = time.perf_counter()
-    replies = await asyncio.gather(*(ours.generate(Request(p, 0, REPLY_TOKENS)) for p in prompts))
-    between = time.perf_counter()
     tokens = await run(generate_plainly, name, prompts)
-    rate = sum(reply.completion_tokens for reply in replies) / (between - began)
-    report(
-        "Tokens a second", {"evo": rate, "transformers": tokens / (time.perf_counter() - between)}
-    )
+    rates["transformers"] = tokens / (time.perf_counter() - began)
+    if url:
+        served = load(ModelSettings(name=name, base_url=url, temperature=0), REPLIES)
+        rates["vLLM"] = await generation_rate(served, prompts)
+    report("Tokens a second", rates)
     theirs.shutdown()
-    await ours.close()
 
 
 if __name__ == "__main__":

@@ -121,9 +121,10 @@ def long(folder: Path) -> None:
         times = [seconds for (seconds,) in rows]
     for end in (1000, queries // 10, queries // 2, queries):
         print(f"Up to query {end:,}: {(times[end] - times[end - 800]) / 0.8:.2f} ms a query")
-    more = ["--set", f"budget.queries={queries + 1}", "--set"]
-    resumed = timed([*EVO, "resume", "run", *more, f"model.base_url={Scripted().url}"], folder)
-    print(f"Resuming it for one more query, and writing the result: {resumed.seconds:.1f} s")
+    more, server = ["--set", f"budget.queries={queries + 1}", "--set"], Scripted()
+    resumed = timed([*EVO, "resume", "run", *more, f"model.base_url={server.url}"], folder)
+    print(f"Resumed, it sent its next request after {server.arrivals[0] - resumed.began:.1f} s")
+    print(f"and had written its result and report after {resumed.seconds:.1f} s")
 
 
 def ray(folder: Path) -> None:

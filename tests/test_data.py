@@ -181,7 +181,7 @@ def test_a_rare_label_is_not_used_up_as_candidates_and_a_stored_run_keeps_its_ow
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.csv", b"body,label\nx,y\n", "needs the columns text, label .* has: body, label"),
+        ("a.csv", b"body,label\nx,y\n", "needs the columns text, label, and has: body, label"),
         ("a.csv", b"text,label\nx,y\nx,y,z\n", "line 3"),
         ("a.csv", "text,label\né,y\n".encode("latin-1"), "not UTF-8"),
         ("a.csv", b"text,label\nx,y\nz,y\n", "1 labels"),
@@ -193,7 +193,7 @@ def test_a_rare_label_is_not_used_up_as_candidates_and_a_stored_run_keeps_its_ow
         ("a.jsonl", b'{"text": "x", "label": 1}\n\n{"text": oops}', "line 3, column 10"),
         ("a.jsonl", b"[1, 2]", "line 1 is not a JSON object"),
         ("a.xlsx", b"text,label", "cannot read"),
-        ("a.csv", b"1,First\n2,Second\n", "name its columns in data.columns"),
+        ("a.csv", b"1,First\n2,Second\n", "if it has no header, in data.columns"),
         ("a.pdf", b"", "save it as"),
     ],
 )

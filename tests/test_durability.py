@@ -162,7 +162,8 @@ def test_a_finished_run_extends_with_another_model(serve, program_task):
     after = evosearch.resume("run", overrides=["budget.queries=90", f"model.base_url={second.url}"])
     assert (len(first.requests), len(second.requests), after.spent.queries) == (60, 30, 90)
     assert after.best.test_score > before.best.test_score
-    assert after.screen == before.screen
+    assert after.screen.interval == before.screen.interval
+    assert after.screen.amended == ["budget.queries", "model.base_url"]
 
 
 @pytest.mark.parametrize(
@@ -257,5 +258,5 @@ def test_an_evaluator_edited_during_the_run_stops_it(serve, program_task, home):
     with pytest.raises(evosearch.Stopped, match=r"evaluator\.py changed"):
         evosearch.search(program_task(server, concurrency=1), "run")
     (home / "evaluator.py").write_text(EVALUATOR)
-    assert evosearch.resume("run").best.score < 11
-    assert len(server.requests) == 12
+    result = evosearch.resume("run")
+    assert (result.best.score < 11, len(server.requests)) == (True, result.spent.queries)

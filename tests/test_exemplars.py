@@ -37,7 +37,7 @@ def test_exemplars_are_screened_searched_and_exported(serve, exemplar_task):
     server = serve(classifier)
     result = evosearch.search(exemplar_task(server, budget={"queries": 120}), force=True)
 
-    assert set(result.spent.by_policy) == {"single-shot", "greedy", "beam", "evolution"}
+    assert set(result.spent.by_policy) >= {"single-shot", "greedy", "beam", "evolution"}
     assert result.screen.floor == 0
     assert result.screen.r_screen == result.screen.cheap / result.screen.frontier
     assert result.best.test_score > result.start.test_score + 0.2

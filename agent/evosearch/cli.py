@@ -3,7 +3,8 @@
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn, TypeVar
@@ -178,7 +179,7 @@ def _watched(work: Callable[..., T]) -> T:
     signal.signal(signal.SIGINT, signal.default_int_handler)  # shells ignore it in background jobs
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
-        with progress() as watcher:
+        with _output_to_stderr(), progress() as watcher:
             return work(watcher=watcher)
     except Unfinished:
         raise
@@ -188,6 +189,19 @@ def _watched(work: Callable[..., T]) -> T:
         _fail(error, 1)
     except KeyboardInterrupt:
         _fail("interrupted", 1)
+
+
+@contextmanager
+def _output_to_stderr() -> Iterator[None]:
+    """Plug-ins, metrics and Ray all print, and standard output is for the result alone."""
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(kept, 1)
+        os.close(kept)
 
 
 def _fail(error: object, code: int) -> NoReturn:

@@ -28,6 +28,7 @@ class Template:
             loader=jinja2.FileSystemLoader([self.path.parent, folder]),
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
+            auto_reload=False,
         )
         try:
             self._template = jinja.from_string(self.path.read_text("utf-8-sig"))

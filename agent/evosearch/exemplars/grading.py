@@ -80,7 +80,7 @@ class LabelGrader:
         if not (usable := _graded(log_probs)).any():
             return None
         weights = 1 / np.bincount(truth[usable])[truth[usable]]
-        return -np.average(log_probs[usable], axis=0, weights=weights).round(4)
+        return np.asarray(-np.average(log_probs[usable], axis=0, weights=weights).round(4))
 
 
 class TextGrader:

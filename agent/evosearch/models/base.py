@@ -37,19 +37,19 @@ class Request:
         return max(base, min(base * (1 + self.heat), MAX_HEATED))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Answer:
     prompt_tokens: int
     completion_tokens: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Reply(Answer):
     text: str  # with what was begun, without the stop string
     cut_off: bool
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class LabelScores(Answer):
     log_probs: list[list[float]]  # [prompt][label], normalised over the labels
 

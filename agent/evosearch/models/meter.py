@@ -5,7 +5,7 @@ import hashlib
 import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any, Protocol
 
 import tenacity
@@ -97,7 +97,7 @@ class Meter:
     def decide(self, key: str, decision: Callable[[], Any]) -> Any:
         """A choice that needs no model, journalled so that a resume scores the same one."""
         if key not in self._ledger.answers:
-            free = asdict(Answer(0, 0)) | {"dollars": None}
+            free = vars(Answer(0, 0)) | {"dollars": None}
             self._ledger.answered(key, free | {"decision": decision()})
         return self._ledger.answers[key]["decision"]
 
@@ -136,7 +136,7 @@ class Meter:
             else:
                 spent = self.cost(answer)
                 dollars = spent.dollars if self.settings.price else None
-                self._ledger.answered(key, asdict(answer) | notes | {"dollars": dollars})
+                self._ledger.answered(key, vars(answer) | notes | {"dollars": dollars})
             finally:
                 self._budget.settle(reserved, spent)
 

@@ -30,8 +30,9 @@ def load(task: PluginTask) -> tuple[Plugin, list[Path]]:
     if len(classes) != 1:
         raise TaskError(f"{task.plugin} should define one subclass of Plugin, not {len(classes)}")
     with blamed(task.plugin, TaskError):
+        parameters = task.model_dump(mode="json")["parameters"]  # as a resume will read them
         try:
-            return classes[0].model_validate(task.parameters | {"seed": task.seed}), files
+            return classes[0].model_validate(parameters | {"seed": task.seed}), files
         except ValidationError as invalid:
             raise TaskError(f"parameters: {explain(invalid.errors()[0], classes[0])}") from None
 

@@ -6,6 +6,7 @@ Nothing here is trusted. It receives pickles, and can send back only JSON.
 import importlib.util
 import json
 import os
+import pkgutil  # noqa: F401  (or runpy would import it anew for every candidate)
 import random
 import subprocess
 import sys

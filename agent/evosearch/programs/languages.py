@@ -4,6 +4,8 @@ import ast
 import re
 import warnings
 from collections.abc import Iterable, Iterator
+from copy import copy, deepcopy
+from functools import lru_cache
 from pathlib import Path
 
 from pygments.lexers import find_lexer_class_for_filename
@@ -23,6 +25,7 @@ class Language:
         self._lexer = find_lexer_class_for_filename(path.name)
         self._free_form = path.suffix in _FREE_FORM
         self.tags = [*(self._lexer.aliases if self._lexer else ()), path.suffix[1:].lower()]
+        self.variables = lru_cache(64)(self._variables)  # the same few parents come up often
 
     @staticmethod
     def of(path: Path) -> "Language":
@@ -53,7 +56,7 @@ class Language:
         """Each with its position and kind; none if the language is unknown."""
         return self._lexer().get_tokens_unprocessed(code) if self._lexer else iter(())
 
-    def variables(self, code: str) -> list[str]:
+    def _variables(self, code: str) -> list[str]:
         names = (
             text
             for at, kind, text in self.tokens(code)
@@ -86,22 +89,21 @@ class Python(Language):
 
     def fault(self, code: str) -> str | None:
         try:
-            statements = _parse(code)
+            return None if statements_of(code) or _parse(code) else "the reply holds no code"
         except SyntaxError as error:
             return f"the reply is not Python ({error.msg})"
-        return None if statements else "the reply holds no code"
 
     def names(self, code: str) -> set[str]:
         return _bound(s for s in statements_of(code) if not isinstance(s, _IMPORTS))
 
     def outline(self, block: str) -> str:
-        kept = [_stub(statement) for statement in statements_of(block)]
+        kept = [_stub(statement) for statement in deepcopy(statements_of(block))]
         return "\n".join(ast.unparse(statement) for statement in kept if statement)
 
     def opening(self, block: str) -> str:
         match [s for s in statements_of(block) if not isinstance(s, _IMPORTS)]:
             case [ast.FunctionDef() as function]:
-                function.body = [ast.Pass()]
+                (function := copy(function)).body = [ast.Pass()]
                 imports = [ast.unparse(s) for s in statements_of(block) if isinstance(s, _IMPORTS)]
                 return "\n".join([*imports, ast.unparse(function).removesuffix("\n    pass")])
         return ""
@@ -181,7 +183,9 @@ def _parse(code: str) -> list[ast.stmt]:
         raise SyntaxError(str(error)) from None
 
 
+@lru_cache(8)
 def statements_of(code: str) -> list[ast.stmt]:
+    """Shared, since a reply is looked at many times over: copy them before changing them."""
     try:
         return _parse(code)
     except SyntaxError:

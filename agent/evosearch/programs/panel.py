@@ -89,7 +89,8 @@ class Panel:
             judge = self._idle.pop() if self._idle else await self._appoint()
             limit = self._brief.timeout * max(self.test_scale, 1) + TRUSTED_SECONDS
             try:
-                evaluation, files = await asyncio.wait_for(judge.ask(case), limit)
+                async with asyncio.timeout(limit):
+                    evaluation, files = await judge.ask(case)
                 self._idle.append(judge)
                 self.files_read |= files
             except BaseException as error:

@@ -28,7 +28,7 @@ from evosearch.screen.baselines import RefiningBaselines
 from evosearch.search.budget import Cost
 from evosearch.search.candidate import Candidate, Evaluation
 from evosearch.search.operator import Operator
-from evosearch.search.pool import Pool
+from evosearch.search.pool import Leaders
 from evosearch.search.problem import Baselines, Test
 from evosearch.task import ModelSettings, ProgramTask
 
@@ -62,7 +62,7 @@ class ProgramProblem:
         self._tuner = task.tune and Tuner(
             self._scorer, layout, self._languages, tally, task.tune.evaluations, task.budget.queries
         )
-        self._rivals = Pool(task.pool.size)
+        self._rivals = Leaders(task.pool.size)
         self._start_evaluation = Evaluation()
         self._start_seconds = 0.0
         self._fingerprint: Fingerprint | None = None

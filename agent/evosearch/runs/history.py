@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import asdict, fields, replace
+from dataclasses import fields, replace
 from typing import Any
 
 from evosearch.runs.journal import Event, Journal
@@ -12,6 +12,8 @@ from evosearch.search.budget import NOTHING, Cost
 from evosearch.search.candidate import FAILED, START, Candidate, Evaluation, Query
 
 Watcher = Callable[["History", Event], None]
+
+_QUERY, _EVALUATION = ([field.name for field in fields(kind)] for kind in (Query, Evaluation))
 
 
 class History:
@@ -83,10 +85,10 @@ class History:
             self.watcher(self, event)
 
     def asked(self, query: Query) -> None:
-        self.record("query", **asdict(query))
+        self.record("query", **{name: getattr(query, name) for name in _QUERY})
 
     def told(self, candidate: Candidate) -> None:
-        evaluation = asdict(candidate.evaluation)
+        evaluation = {name: getattr(candidate.evaluation, name) for name in _EVALUATION}
         self.record(
             "candidate",
             id=candidate.id,
@@ -119,9 +121,16 @@ class History:
                 self.registration, self._registered_at = data, event.seconds
             case "query":
                 self.count += 1
-                self.pending[data["id"]] = replace(Query(**data), parents=tuple(data["parents"]))
+                self.pending[data["id"]] = Query(
+                    data["id"],
+                    data["policy"],
+                    data["operator"],
+                    tuple(data["parents"]),
+                    data["seed"],
+                )
             case "sent":
-                self._lost = self._lost.plus(self._unanswered.get(data["key"], NOTHING))
+                if lost := self._unanswered.get(data["key"]):
+                    self._lost = self._lost.plus(lost)
                 self._unanswered[data["key"]] = Cost(data["tokens"], data["dollars"])
             case "released":
                 self._unanswered.pop(data["key"], None)
@@ -158,10 +167,10 @@ class History:
             self.dollars = (self.dollars or 0) + data["dollars"]
 
     def _add_candidate(self, data: dict[str, Any]) -> None:
-        query = self.pending.pop(data["id"], replace(START, id=data["id"]))
+        query = self.pending.pop(data["id"], None) or replace(START, id=data["id"])
         if answer := self.answers.pop(query.key, None):  # only the journal needs it now
             self.tokens[query.id] = answer["prompt_tokens"] + answer["completion_tokens"]
-        stored = {f.name: data[f.name] for f in fields(Evaluation) if data.get(f.name) is not None}
+        stored = {name: data[name] for name in _EVALUATION if data.get(name) is not None}
         stored |= {name: tuple(stored.get(name, ())) for name in ("behaviour", "ties")}
         evaluation = Evaluation(**stored)
         candidate = self.candidates[query.id] = Candidate(

@@ -3,6 +3,7 @@
 import ctypes
 import struct
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from landlockpy import AccessFS, AccessNet, Ruleset, Scope
 
 from evosearch.sandbox.rules import Access
 
+Grant = tuple[str, AccessFS]
+
 LEAST_ABI = 3  # Linux 6.2; before it, Landlock cannot stop a file being truncated
 
 _READ_FILE = AccessFS.READ_FILE | AccessFS.EXECUTE
@@ -18,6 +21,7 @@ _READ_FOLDER = _READ_FILE | AccessFS.READ_DIR
 _WRITE_FILE = _READ_FILE | AccessFS.WRITE_FILE | AccessFS.TRUNCATE | AccessFS.IOCTL_DEV
 _WRITE_FOLDER = ~(AccessFS.MAKE_CHAR | AccessFS.MAKE_BLOCK)
 _CAPABILITY_VERSION_3 = 0x20080522
+_JOBS_PER_RULESET = 64
 
 
 def obstacle() -> str | None:
@@ -47,23 +51,42 @@ class Confinement:
             signals_scoped=Scope.SIGNAL in self._scopes,
             sockets_scoped=AccessFS.RESOLVE_UNIX in landlockpy.fs_for_abi(abi),
         )
-        self._grants = [
-            *((str(p), _READ_FOLDER if p.is_dir() else _READ_FILE) for p in access.read),
+        self._system: list[Grant] = []
+        self._grants: list[Grant] = [  # made for each job, as a user's file may be replaced
             *((str(p), AccessFS.READ_DIR) for p in access.list if p.is_dir()),
             *((str(p), _WRITE_FOLDER if p.is_dir() else _WRITE_FILE) for p in access.write),
             ("/proc/self", _READ_FOLDER),
         ]
-        self._libc = ctypes.CDLL(None, use_errno=True)
+        for path in access.read:
+            grants = self._grants if any(map(path.is_relative_to, access.list)) else self._system
+            grants.append((str(path), _READ_FOLDER if path.is_dir() else _READ_FILE))
+        self._capset = ctypes.CDLL(None, use_errno=True).capset
+        self._rulesets = self._shared_rulesets()
+
+    def prepare(self) -> None:
+        """Call before each fork."""
+        self._ruleset = next(self._rulesets)
 
     def enter(self, scratch: Path) -> int:
         """Confine this process. Returns the descriptor on which its broker must listen."""
-        with Ruleset(handled_net=AccessNet.NONE, scoped=self._scopes) as ruleset:
-            for path, rights in [*self._grants, (str(scratch), _WRITE_FOLDER)]:
-                with suppress(FileNotFoundError, PermissionError):
-                    ruleset.allow_path(path, rights)
+        with self._ruleset as ruleset:
+            _allow(ruleset, [*self._grants, (str(scratch), _WRITE_FOLDER)])
             ruleset.restrict()
         # Without its capabilities root cannot lift a limit, mount, or read another user's files.
         header = ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITY_VERSION_3, 0))
-        if self._libc.capset(header, bytes(24)):
+        if self._capset(header, bytes(24)):
             raise OSError(ctypes.get_errno(), "cannot drop capabilities")
         return self._filter.load()
+
+    def _shared_rulesets(self) -> Iterator[Ruleset]:
+        """A job adds its own scratch folder and /proc entry, which are gone before the next."""
+        while True:
+            with Ruleset(handled_net=AccessNet.NONE, scoped=self._scopes) as ruleset:
+                _allow(ruleset, self._system)
+                yield from [ruleset] * _JOBS_PER_RULESET
+
+
+def _allow(ruleset: Ruleset, grants: list[Grant]) -> None:
+    for path, rights in grants:
+        with suppress(FileNotFoundError, PermissionError):
+            ruleset.allow_path(path, rights)

@@ -9,6 +9,7 @@ import gc
 import importlib
 import os
 import resource
+import select
 import signal
 import sys
 import tempfile
@@ -16,7 +17,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing import Pipe
-from multiprocessing.connection import Connection, wait
+from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle, send_handle
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
@@ -94,6 +95,7 @@ class _Warden:
         self._confinement = rules.access and Confinement(rules.access)
         if rules.access:
             semaphores.keep_private()
+        self._temporary = Path(tempfile.gettempdir()).resolve()
         if sys.platform == "linux":  # orphans become our children, so none can slip away
             ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
@@ -108,8 +110,10 @@ class _Warden:
                 self._control.send(None)
                 continue
             self._released = False
-            with tempfile.TemporaryDirectory(prefix="evo-", ignore_cleanup_errors=True) as scratch:
-                ending = self._supervise(recv_handle(self._control), order, Path(scratch).resolve())
+            with tempfile.TemporaryDirectory(
+                prefix="evo-", dir=self._temporary, ignore_cleanup_errors=True
+            ) as scratch:
+                ending = self._supervise(recv_handle(self._control), order, Path(scratch))
             while not self._released:
                 self._extension()
             self._control.send(ending)
@@ -126,6 +130,8 @@ class _Warden:
         """Run one job to its end, and say what that was."""
         output, sink = os.pipe()
         handover, childs_end = Pipe()
+        if self._confinement:
+            self._confinement.prepare()
         if (child := os.fork()) == 0:
             self._become_job(channel, sink, childs_end, scratch)
         os.close(channel)
@@ -153,7 +159,7 @@ class _Warden:
         checked = time.monotonic()
         deadline = checked + timeout
         while True:
-            ready = wait([self._control, *sources], TICK)
+            ready = select.select([self._control, *sources], [], [], TICK)[0]
             for source in ready:
                 if isinstance(source, Broker):
                     source.answer()

@@ -42,7 +42,7 @@ async def run_screen(loop: Loop, plan: Plan) -> Verdict:
 async def sample_seeds(
     loop: Loop, shots: int, guesses: Sequence[Candidate] = ()
 ) -> list[Candidate]:
-    """The starts, the guesses and as many single shots, or more until one of them can be a parent."""
+    """The starts, the guesses and so many single shots, or more until one can be a parent."""
     baselines, starts = loop.problem.baselines, await loop.starts()
     sampler, parents = baselines.sampler, []
     if baselines.repair and starts[0].genome and not fittest(starts, 1):

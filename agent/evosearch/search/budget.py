@@ -20,7 +20,11 @@ class Cost(NamedTuple):
     seconds: float = 0
 
     def plus(self, other: "Cost", times: float = 1) -> "Cost":
-        return Cost(*(mine + times * theirs for mine, theirs in zip(self, other, strict=True)))
+        return Cost(
+            self.tokens + times * other.tokens,
+            self.dollars + times * other.dollars,
+            self.seconds + times * other.seconds,
+        )
 
 
 NOTHING = Cost()

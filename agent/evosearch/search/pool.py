@@ -1,6 +1,8 @@
 """The live pool: the only candidates that can be parents."""
 
-from operator import gt
+from bisect import insort
+from functools import cache
+from operator import gt, neg
 from random import Random
 
 import numpy as np
@@ -9,6 +11,7 @@ from numpy.typing import NDArray
 from evosearch.search.candidate import Candidate
 
 NEIGHBOURS = 32
+AT_ONCE = 256  # instances compared, which bounds the memory
 
 
 class Pool:
@@ -40,52 +43,65 @@ class Pool:
 
     def select(self, count: int, rng: Random) -> list[Candidate]:
         """Distinct parents, favouring the fit."""
-        parents: list[Candidate] = []
-        for _ in range(count):
-            unused = [m for m in self.members if all(m is not p for p in parents)]
-            parents += rng.choices(unused, _by_rank(unused))
-        return parents
+        unused = list(self.members)
+        return [
+            unused.pop(*rng.choices(range(len(unused)), _by_rank(len(unused))))
+            for _ in range(count)
+        ]
 
     def complement(self, parent: Candidate, rng: Random) -> Candidate:
         """Another member, favouring the fit and those that win the instances `parent` loses."""
         others = [member for member in self.members if member is not parent]
         theirs = parent.evaluation.behaviour
         wins = (sum(map(gt, m.evaluation.behaviour, theirs)) / len(theirs) for m in others)
-        weights = [w * (won + 0.02) for w, won in zip(_by_rank(others), wins, strict=True)]
+        weights = [w * (won + 0.02) for w, won in zip(_by_rank(len(others)), wins, strict=True)]
         return rng.choices(others, weights)[0]
 
     def _admit(self, candidate: Candidate) -> None:
         if not self.members or candidate.utility > self.members[0].utility:
             self.stalled = 0
         behaviour = candidate.evaluation.behaviour
-        others = [m for m in self.members if m.evaluation.behaviour != behaviour]
-        twins = [m for m in self.members if m.evaluation.behaviour == behaviour]
-        # Of twins the shorter stays, or additions that change nothing would pile up.
-        others.append(max([candidate, *twins], key=lambda m: (m.merit, -len(str(m.genome)))))
-        self.members = sorted(others, key=lambda member: member.merit, reverse=True)
+        if behaviour in (known := [member.evaluation.behaviour for member in self.members]):
+            twins = candidate, self.members.pop(known.index(behaviour))
+            # The shorter stays, or additions that change nothing would pile up.
+            candidate = max(twins, key=lambda twin: (twin.merit, -len(str(twin.genome))))
+        insort(self.members, candidate, key=lambda member: tuple(map(neg, member.merit)))
 
     def _most_redundant(self) -> int:
         """Outside the better half, the member that behaves most like a fitter one."""
         behaviours = [member.evaluation.behaviour for member in self.members]
         shared = min(map(len, behaviours))
-        scores = np.array([behaviour[:shared] for behaviour in behaviours])
-        ranks = _ranks(scores)
-        nearest = np.full(len(ranks), np.inf)
-        # Lookalikes score alike, so a large pool need only compare neighbours.
-        last = len(ranks) - 1
-        for gap in range(1, min(NEIGHBOURS, last) + 1):
-            distance = np.abs(ranks[gap:] - ranks[:-gap]).sum(axis=1)
-            nearest[gap:] = np.minimum(nearest[gap:], distance)
+        last = len(behaviours) - 1
+        if shared == 1 or not last:  # by rank, each is then as near to the next as any
+            return last
+        ranks = _ranks(np.array([behaviour[:shared] for behaviour in behaviours]))
         elite = (last + 1) // 2
-        return last - int(nearest[elite:][::-1].argmin())
+        # Lookalikes score alike, so a large pool need only compare neighbours.
+        gaps = np.arange(1, min(NEIGHBOURS, last) + 1)
+        fitter = np.maximum(np.arange(elite, last + 1)[:, None] - gaps, 0)
+        parts = (ranks[:, at : at + AT_ONCE] for at in range(0, shared, AT_ONCE))
+        distances = np.sum([np.abs(p[fitter] - p[elite:, None]).sum(axis=2) for p in parts], 0)
+        return last - int(distances.min(axis=1)[::-1].argmin())
+
+
+class Leaders(Pool):
+    """The fittest alone, which is quicker to keep. Its better half is that of a pool."""
+
+    def add(self, candidate: Candidate) -> None:
+        if len(self) < self.size or candidate.utility >= self.members[-1].utility:
+            super().add(candidate)
+
+    def _most_redundant(self) -> int:
+        return self.size
 
 
 def _is_broken(candidate: Candidate) -> bool:
     return bool(candidate.genome and candidate.evaluation.error) and not candidate.duplicate
 
 
-def _by_rank(members: list[Candidate]) -> list[float]:
-    return [rank**-1.5 for rank in range(1, len(members) + 1)]
+@cache
+def _by_rank(count: int) -> list[float]:
+    return [rank**-1.5 for rank in range(1, count + 1)]
 
 
 def _ranks(scores: NDArray[np.float64]) -> NDArray[np.int64]:
