@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from conftest import EVO, evo
-from evosearch.bundled import task_names
 from scripted import climbing, plateau
 
 
@@ -80,19 +79,9 @@ def test_a_run_is_never_overwritten(serve, program_task):
 
 
 def test_init_copies_and_never_overwrites():
-    assert task_names() == [
-        "ag_news",
-        "bin_packing",
-        "cap_set",
-        "circle_packing",
-        "gaussian",
-        "parity",
-        "scheduling",
-        "sparse_mask",
-        "symbolic_regression",
-        "three_operators",
-        "tsp",
-    ]
+    listed = [line.split(maxsplit=1) for line in evo("init").stdout.splitlines()[1:]]
+    assert [name for name, _ in listed[:3]] == ["exemplars", "program", "ag_news"]
+    assert all(about.endswith(".") and len(about) < 70 for _, about in listed)
     assert evo("init", "tsp", "mine").returncode == 0
     Path("mine/start.py").write_text("mine")
     assert evo("init", "tsp", "mine").returncode == 2

@@ -11,6 +11,7 @@ import pytest
 
 import evosearch
 from conftest import events, evo
+from evosearch import api
 from evosearch.screen.frontier import Trial, project
 from evosearch.screen.gate import Verdict, recovery, result_ratio
 from scripted import climbing, plateau
@@ -233,7 +234,7 @@ def test_a_screen_that_is_cut_short_resumes_to_the_same_verdict(line, stop):
 
     task = line(NEAR_TEN, NEAR_TEN)
     with pytest.raises(evosearch.Stopped):
-        evosearch.search(task, "run", watcher=interrupt)
+        api.begin(task, "run", (), interrupt)
     whole, resumed = evosearch.search(task).screen, evosearch.resume("run").screen
     assert resumed.model_dump(exclude={"ledger"}) == whole.model_dump(exclude={"ledger"})
 
@@ -245,7 +246,7 @@ def test_a_resume_cannot_cut_the_registered_screen_short(line):
 
     task = line("1", "x + 1", budget={"queries": 300}, screen={"frontier": "measured"})
     with pytest.raises(evosearch.Stopped):
-        evosearch.search(task, "run", watcher=interrupt)
+        api.begin(task, "run", (), interrupt)
     cut = evosearch.resume("run", overrides=["budget.queries=14", "allocator.split.mutation=1"])
     assert (cut.verdict, cut.screen.r_screen) == ("stopped", None)
     whole = evosearch.resume("run", overrides=["budget.queries=300", "allocator.split="])

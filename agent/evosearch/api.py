@@ -1,79 +1,94 @@
-"""Starting and resuming runs."""
+"""The public functions: starting, resuming and checking runs, and reading them back."""
 
-import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing, suppress
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
 
+from evosearch.blocking import wait_for
 from evosearch.engine import Engine
-from evosearch.errors import RunError, TaskError
+from evosearch.errors import Interrupted, RunError, Stopped, TaskError
+from evosearch.forecast import Check
+from evosearch.reporting.page import write_report
 from evosearch.runs import folder as folders
-from evosearch.runs import journal
 from evosearch.runs.history import History, Watcher
-from evosearch.runs.journal import Journal
+from evosearch.runs.journal import Event, Journal
+from evosearch.runs.progress import MILESTONES, Progress
+from evosearch.runs.records import Record, records
 from evosearch.runs.result import Result
-from evosearch.task import PluginTask, Task
+from evosearch.runs.stored import reading
+from evosearch.screen.registration import require_unchanged
+from evosearch.task import PluginTask, ProgramTask, Task
 from evosearch.taskfile import load_task, revise_task
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 StrPath = str | PathLike[str]
-
-# Scores already in the journal, or the screen's verdict, would no longer hold if these changed.
-_FIXED = (
-    "kind",
-    "direction",
-    "seed",
-    "screen",
-    "shots",
-    "candidates",
-    "format",
-    "metric",
-    "calibrate",
-    "program",
-    "starts",
-    "evaluator",
-    "command",
-    "constraints",
-    "tie_breaks",
-    "plugin",
-    "parameters",
-    "policy",
-)
-
-
-class Unfinished(BaseException):
-    """The run ended early, and can be resumed from `folder`."""
-
-    def __init__(self, reason: str, folder: Path, result: Result | None) -> None:
-        super().__init__(reason)
-        self.folder = folder
-        self.result = result  # what it had so far; None if that could not be written
-
-
-class Stopped(Unfinished, RunError):
-    """By a failure."""
-
-
-class Interrupted(Unfinished, KeyboardInterrupt):
-    """By Ctrl-C."""
+TaskLike = StrPath | Task | Mapping[str, Any]
+Callback = Callable[[Progress], object]
 
 
 def search(
-    task: StrPath,
+    task: TaskLike,
     out: StrPath | None = None,
     force: bool = False,
     *,
     overrides: Iterable[str] = (),
     screen_only: bool = False,
-    watcher: Watcher | None = None,
+    on_progress: Callback | None = None,
 ) -> Result:
     """Screen the task, and search unless the screen refuses. `overrides` are as for `--set`."""
-    return begin(task, out, overrides, watcher, force=force, screen_only=screen_only)
+    return begin(task, out, overrides, _watcher(on_progress), force, screen_only)
+
+
+def resume(
+    run: StrPath,
+    force: bool = False,
+    *,
+    overrides: Iterable[str] = (),
+    on_progress: Callback | None = None,
+) -> Result:
+    """Go on with a stopped run, or extend a finished one."""
+    return reopen(Path(run), overrides, _watcher(on_progress), force)
+
+
+def check(task: TaskLike, *, overrides: Iterable[str] = (), sample: bool = False) -> Check:
+    """Score the start and estimate a run. With `sample`, a server is paid for a few requests."""
+    settings, origin = settings_of(task, overrides)
+    with TemporaryDirectory() as scratch, closing(Journal(folder := Path(scratch))) as store:
+        engine = Engine(_with_files(settings, folder), origin.parent, folder, History(store))
+        return wait_for(engine.check(sample))
+
+
+def report(run: StrPath) -> Path:
+    """Write a run's report.html anew, even while the run goes on."""
+    with reading(Path(run)) as stored:
+        return write_report(stored)
+
+
+def load(run: StrPath) -> "pd.DataFrame":
+    """A row for each candidate of a run, indexed by its query."""
+    import pandas as pd
+
+    with reading(Path(run)) as (task, history, _):
+        table = pd.DataFrame(list(records(history, task)), columns=list(Record._fields))
+    return table.set_index("query").sort_index()
+
+
+def settings_of(task: TaskLike, overrides: Iterable[str]) -> tuple[Task, Path]:
+    """With its file. A task that has none is treated as if it lay in the working directory."""
+    if isinstance(task, str | PathLike):
+        origin = Path(task) / "task.yaml" if Path(task).is_dir() else Path(task)
+        return load_task(origin, overrides), origin.absolute()
+    given = dict(task) if isinstance(task, Mapping) else task.model_dump()
+    return revise_task(given, origin := Path.cwd() / "task.yaml", overrides), origin
 
 
 def begin(
-    task: StrPath,
+    task: TaskLike,
     out: StrPath | None,
     overrides: Iterable[str],
     watcher: Watcher | None,
@@ -82,47 +97,25 @@ def begin(
     policy: str | None = None,
 ) -> Result:
     """Start a run. A `policy` runs alone, in place of the screen and the search."""
-    origin = task_file(task)
-    settings = load_task(origin, overrides)
+    settings, origin = settings_of(task, overrides)
     if isinstance(settings, PluginTask) and not screen_only:
         policy = policy or settings.policy
-    opening = {
-        "origin": str(origin.absolute()),
-        "force": force,
-        "screen_only": screen_only,
-        "policy": policy,
-    }
+    opening = {"origin": str(origin), "force": force, "screen_only": screen_only, "policy": policy}
     with folders.fresh(origin, None if out is None else Path(out)) as (folder, history):
+        settings = _with_files(settings, folder)
         history.record("task", **opening, task=settings.model_dump(mode="json"))
         return _run(settings, opening, folder, history, watcher)
 
 
-def resume(
-    run: StrPath,
-    force: bool = False,
-    *,
-    overrides: Iterable[str] = (),
-    watcher: Watcher | None = None,
+def reopen(
+    folder: Path, overrides: Iterable[str], watcher: Watcher | None, force: bool = False
 ) -> Result:
-    """Go on with a stopped run, or extend a finished one."""
-    folder = Path(run)
-    if not (folder / journal.FILE).is_file():
-        raise TaskError(f"{folder} is not a run's folder: it has no {journal.FILE}")
-    with closing(Journal(folder)) as store:
+    with closing(Journal.existing(folder)) as store:
         history = History(store)
         if not (opening := history.opening):
             raise TaskError(f"{folder} stopped before it began: delete it and search again")
-        origin = Path(opening["origin"])
-        task = revise_task(opening["task"], origin, overrides)
-        revised = task.model_dump(mode="json")
-        fields = type(task).model_fields
-        for key in filter(fields.__contains__, _FIXED):
-            # A run that is older than a setting had its default.
-            stored = opening["task"].get(key, fields[key].default)
-            if revised[key] not in (stored, [stored]):  # a lone path is read as a list of one
-                raise TaskError(f"{key} was fixed when this run began, and cannot change")
-        if len(revised.get("other_models", ())) < len(opening["task"].get("other_models", ())):
-            raise TaskError("other_models can change, but not shrink: each is an arm of this run")
+        task = revise_task(opening["task"], Path(opening["origin"]), overrides)
+        require_unchanged(opening["task"], task)
         if task.budget.queries < (asked := history.count):
             raise TaskError(f"budget.queries counts the whole run, which has asked for {asked}")
         reopening = {
@@ -134,8 +127,20 @@ def resume(
         return _run(task, reopening, folder, history, watcher)
 
 
-def task_file(task: StrPath) -> Path:
-    return Path(task) / "task.yaml" if Path(task).is_dir() else Path(task)
+def _with_files(task: Task, folder: Path) -> Task:
+    if not (isinstance(task, ProgramTask) and callable(task.evaluator)):
+        return task
+    from evosearch.runs.function import saved
+
+    return task.model_copy(update={"evaluator": saved(task.evaluator, folder)})
+
+
+def _watcher(callback: Callback | None) -> Watcher:
+    def watch(history: History, event: Event) -> None:
+        if callback and event.kind in MILESTONES:
+            callback(Progress.of(history))
+
+    return watch
 
 
 def _run(
@@ -144,7 +149,7 @@ def _run(
     history.watcher = watcher
     engine = Engine(task, Path(opening["origin"]).parent, folder, history)
     try:
-        return engine.deliver(*asyncio.run(engine.run(opening)))
+        return engine.deliver(*wait_for(engine.run(opening)))
     except (Exception, KeyboardInterrupt) as error:
         if not engine.began or (isinstance(error, TaskError) and not history.usage):
             raise  # a check failed, before anything was spent

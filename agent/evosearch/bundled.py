@@ -1,10 +1,12 @@
 """The prompts and tasks that ship with the package."""
 
 import os
-import shutil
 from pathlib import Path
 
 from evosearch.errors import TaskError
+
+SCHEMA = "task.schema.json"
+BLANKS = ("program", "exemplars")
 
 
 def bundled(folder: str) -> Path:
@@ -13,17 +15,29 @@ def bundled(folder: str) -> Path:
     return package / folder if (package / folder).is_dir() else package.parents[1] / folder
 
 
-def task_names() -> list[str]:
-    return sorted(path.parent.name for path in bundled("tasks").glob("*/task.yaml"))
+def tasks() -> dict[str, str]:
+    """What each is, from its opening comment. The blank ones come first."""
+    files = bundled("tasks").glob("*/task.yaml")
+    return {
+        file.parent.name: file.read_text("utf-8").partition("\n")[0].removeprefix("# ")
+        for file in sorted(files, key=lambda file: (file.parent.name not in BLANKS, file))
+    }
 
 
-def copy_task(name: str, destination: Path) -> None:
-    if name not in task_names():
-        raise TaskError(f"no bundled task is named {name}; choose from {', '.join(task_names())}")
-    files = [path for path in (bundled("tasks") / name).iterdir() if path.is_file()]
-    for file in files:
-        if os.path.lexists(destination / file.name):
-            raise TaskError(f"{destination / file.name} already exists; nothing was copied")
+def copy_task(name: str, destination: Path, schema: str) -> None:
+    """With the `schema`, through which editors complete its task files."""
+    if name not in tasks():
+        raise TaskError(f"no bundled task is named {name}; choose from {', '.join(tasks())}")
+    modeline = f"# yaml-language-server: $schema={SCHEMA}\n".encode()
+    files = {
+        file.name: modeline * (file.suffix == ".yaml") + file.read_bytes()
+        for file in (bundled("tasks") / name).iterdir()
+        if file.is_file()
+    }
+    files[SCHEMA] = schema.encode()
+    for path in map(destination.joinpath, files):
+        if os.path.lexists(path):
+            raise TaskError(f"{path} already exists; nothing was copied")
     destination.mkdir(parents=True, exist_ok=True)
-    for file in files:
-        shutil.copyfile(file, destination / file.name)
+    for file_name, content in files.items():
+        (destination / file_name).write_bytes(content)

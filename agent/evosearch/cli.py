@@ -1,31 +1,36 @@
 """The `evo` command. Imports wait until a command needs them."""
 
+import json
 import os
-import signal
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from evosearch.errors import RunError, TaskError
+from evosearch import bundled
+from evosearch.errors import Unfinished
+from evosearch.terminal.process import exit_codes, say, watched
+from evosearch.text import command
 
 if TYPE_CHECKING:
-    from evosearch.runs.result import Result
+    from pydantic import BaseModel
 
-T = TypeVar("T")
+    from evosearch.runs.history import Watcher
+    from evosearch.runs.result import Result
 
 app = typer.Typer(
     help="Evolutionary search with an LLM, behind a screen that says whether it is worth it.",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # importing rich would double the time that --help takes
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 
 TaskFile = Annotated[Path, typer.Argument(metavar="TASK", help="A task file, or its folder.")]
+RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
 Out = Annotated[
     Path | None, typer.Option(metavar="DIR", help="The run's folder; by default under runs/.")
 ]
@@ -33,12 +38,57 @@ Overrides = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY.PATH=VALUE", help="Change one setting.")
 ]
 Force = Annotated[bool, typer.Option("--force", help="Search even if the screen refuses.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print result.json instead of a summary.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of a summary.")]
 
 
 @app.callback()
 def _any_command() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+
+
+@app.command()
+def init(
+    name: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[NAME]",
+            help="A bundled task.",
+            autocompletion=lambda: list(bundled.tasks().items()),
+        ),
+    ] = None,
+    folder: Annotated[
+        Path | None, typer.Argument(metavar="[DIR]", help="Where to put it; by default, NAME.")
+    ] = None,
+) -> None:
+    """List the bundled tasks, or copy one. Never overwrites a file."""
+    if name is None:
+        listed = (f"  {task:21}{about}" for task, about in bundled.tasks().items())
+        print("Copy one of these with: evo init NAME DIR", *listed, sep="\n")
+        return
+    from evosearch.taskfile import json_schema
+
+    with exit_codes(os_error=2):
+        bundled.copy_task(name, folder := folder or Path(name), json.dumps(json_schema(), indent=1))
+    print(f"Copied {name} to {folder}.")
+    print(f"Check it with: {command('check', folder)}\nRun it with:   {command('search', folder)}")
+
+
+@app.command()
+def check(
+    task: TaskFile,
+    overrides: Overrides = None,
+    sample: Annotated[
+        bool, typer.Option("--sample", help="Time a server with a few requests, which you pay for.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Score the start, show the first prompt, and estimate the cost."""
+    from evosearch import api
+    from evosearch.terminal.summary import checked
+
+    with watched():
+        found = api.check(task, overrides=overrides or (), sample=sample)
+    print(_json(found) if as_json else checked(found))
 
 
 @app.command()
@@ -49,10 +99,10 @@ def search(
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
-    """Screen a task, then search unless a cheap baseline already does as well."""
+    """Screen a task, then search if that is worth it."""
     from evosearch import api
 
-    _run(partial(api.search, task, out, force, overrides=overrides or ()), as_json)
+    _run(partial(api.begin, task, out, overrides or (), force=force), as_json)
 
 
 @app.command()
@@ -66,22 +116,46 @@ def screen(
     """Run the screen alone."""
     from evosearch import api
 
-    _run(
-        partial(api.search, task, out, force, overrides=overrides or (), screen_only=True), as_json
-    )
+    _run(partial(api.begin, task, out, overrides or (), force=force, screen_only=True), as_json)
 
 
 @app.command()
 def resume(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")],
-    overrides: Overrides = None,
-    force: Force = False,
-    as_json: AsJson = False,
+    run: RunFolder, overrides: Overrides = None, force: Force = False, as_json: AsJson = False
 ) -> None:
     """Go on after a stop or a crash, or with more budget."""
     from evosearch import api
 
-    _run(partial(api.resume, run, force, overrides=overrides or ()), as_json)
+    _run(partial(api.reopen, run, overrides or (), force=force), as_json)
+
+
+@app.command(context_settings={"ignore_unknown_options": True})  # further starts are negative
+def show(
+    run: RunFolder,
+    query: Annotated[
+        str | None, typer.Argument(metavar="[QUERY]", help="A query's number, best or start.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Summarise a run, or print a candidate and its prompt."""
+    from evosearch.runs.stored import reading
+    from evosearch.terminal.summary import described, summary
+
+    with exit_codes(), reading(run) as stored:
+        if query is None:
+            print(_json(stored.result) if as_json else summary(stored.result))
+        else:
+            record = stored.record(query)
+            print(json.dumps(record._asdict(), indent=2) if as_json else described(record))
+
+
+@app.command()
+def report(run: RunFolder) -> None:
+    """Rebuild a run's report.html, during the run too."""
+    from evosearch import api
+
+    with exit_codes():
+        print(api.report(run))
 
 
 @app.command()
@@ -100,21 +174,22 @@ def compare(
         Path | None, typer.Option(metavar="DIR", help="Give it again to go on after a stop.")
     ] = None,
     overrides: Overrides = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print compare.json.")] = False,
+    as_json: AsJson = False,
 ) -> None:
-    """Run policies side by side, each with the task's whole budget on each seed."""
-    from evosearch.api import Unfinished
+    """Run policies side by side, at equal budget, over seeds."""
     from evosearch.comparing import contest
     from evosearch.terminal.comparison import tabulated
 
     names = policies.replace(",", " ").split() if policies else contest.POLICIES
-    work = partial(contest.compare, task, out, names, seeds, epsilon=epsilon)
     try:
-        table = _watched(partial(work, overrides=overrides or ()))
+        with watched() as watcher:
+            table = contest.compare(
+                task, out, names, seeds, epsilon=epsilon, overrides=overrides or (), watcher=watcher
+            )
     except Unfinished as stop:
-        _say(f"{stop}\nTo go on, repeat the command with --out {stop.folder.parent}")
+        say(f"{stop}\nTo go on, repeat the command with --out {stop.folder.parent}")
         os._exit(1)
-    print(table.model_dump_json(indent=2) if as_json else tabulated(table))
+    print(_json(table) if as_json else tabulated(table))
 
 
 @app.command()
@@ -124,92 +199,39 @@ def gate(
     ],
     threshold: Annotated[float, typer.Option(help="Refuse at this R_screen or above.")] = 0.9,
     minimize: Annotated[bool, typer.Option("--minimize", help="Lower scores are better.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the verdict as JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
-    """Apply the screen's rule to results that were measured elsewhere."""
+    """Apply the screen's rule to results measured elsewhere."""
     from evosearch.screen import elsewhere
     from evosearch.terminal.verdict import ruling
 
-    try:
+    with exit_codes():
         ruled = elsewhere.gate(results, threshold, "minimize" if minimize else "maximize")
-    except TaskError as error:
-        _fail(error, 2)
-    print(ruled.model_dump_json(indent=2, ensure_ascii=True) if as_json else ruling(ruled))
+    print(_json(ruled) if as_json else ruling(ruled))
 
 
 @app.command()
-def init(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="A bundled task.")],
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to put it.")],
-) -> None:
-    """Copy a bundled task, never overwriting a file."""
-    from evosearch.bundled import copy_task
-    from evosearch.terminal.text import command
+def schema() -> None:
+    """Print the JSON Schema of task files."""
+    from evosearch.taskfile import json_schema
 
-    try:
-        copy_task(name, folder)
-    except (TaskError, OSError) as error:
-        _fail(error, 2)
-    print(f"Copied {name}. Run it with: {command('search', folder / 'task.yaml')}")
+    print(json.dumps(json_schema(), indent=1))
 
 
-def _run(start: Callable[..., "Result"], as_json: bool) -> None:
-    from evosearch.api import Unfinished
+def _run(start: Callable[["Watcher"], "Result"], as_json: bool) -> None:
     from evosearch.terminal.summary import summary
-    from evosearch.terminal.text import command
 
-    def show(result: "Result") -> None:
-        text = result.model_dump_json(indent=2, ensure_ascii=True) if as_json else summary(result)
-        print(text, flush=True)
-
+    shown = _json if as_json else summary
     try:
-        show(_watched(start))
+        with watched() as watcher:
+            result = start(watcher)
     except Unfinished as stop:
         if stop.result:
-            show(stop.result)
-        _say(f"{stop}\nTo go on: {command('resume', stop.folder)}")
+            print(shown(stop.result), flush=True)
+        say(f"{stop}\nTo go on: {command('resume', stop.folder)}")
         os._exit(1)  # all is saved, and unloading a model would take seconds
+    print(shown(result))
 
 
-def _watched(work: Callable[..., T]) -> T:
-    """Shows progress, and turns any failure but an unfinished run into an exit code."""
-    from evosearch.api import Unfinished
-    from evosearch.terminal.progress import progress
-
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # shells ignore it in background jobs
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    try:
-        with _output_to_stderr(), progress() as watcher:
-            return work(watcher=watcher)
-    except Unfinished:
-        raise
-    except TaskError as error:
-        _fail(error, 2)
-    except (RunError, OSError) as error:
-        _fail(error, 1)
-    except KeyboardInterrupt:
-        _fail("interrupted", 1)
-
-
-@contextmanager
-def _output_to_stderr() -> Iterator[None]:
-    """Plug-ins, metrics and Ray all print, and standard output is for the result alone."""
-    kept = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        yield
-    finally:
-        sys.stdout.flush()
-        os.dup2(kept, 1)
-        os.close(kept)
-
-
-def _fail(error: object, code: int) -> NoReturn:
-    _say(error)
-    raise typer.Exit(code)
-
-
-def _say(error: object) -> None:
-    from evosearch.terminal.text import printable
-
-    print(f"evo: {printable(str(error))}", file=sys.stderr, flush=True)
+def _json(model: "BaseModel") -> str:
+    return model.model_dump_json(indent=2, ensure_ascii=True)

@@ -3,19 +3,23 @@
 import asyncio
 import logging
 import math
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Protocol
 
 from evosearch.errors import RunError, TaskError
+from evosearch.forecast import Check, Forecast
 from evosearch.models.meter import Meter
+from evosearch.plugins.adapters import PoolBased
 from evosearch.plugins.problem import PluginProblem
+from evosearch.reporting.page import write_report
 from evosearch.runs import folder as folders
 from evosearch.runs import journal
 from evosearch.runs.history import History
 from evosearch.runs.result import Outcome, Result, result_of, winner
+from evosearch.runs.stored import Run
 from evosearch.screen.registration import Plan, honour, register
 from evosearch.screen.tier import run_screen, sample_seeds
 from evosearch.search.allocator import Adaptive, Allocator, FixedSplit
@@ -35,8 +39,13 @@ WINDING_UP = Cost(seconds=0.25)
 class Kind(Problem, Protocol):
     """A problem, with what a run needs besides the search."""
 
+    policies: Mapping[str, PoolBased]  # its own, which can run alone
+
     async def open(self) -> None:
         """Finish checking the task, once the models are open."""
+
+    async def forecast(self, plan: Plan, sample: bool) -> Forecast:
+        """Once the starts are scored. Only with `sample` is a server asked for more."""
 
     def fingerprint(self, registered: Iterable[str]) -> Mapping[str, Any]:
         """All that scores depend on, or its hash, as JSON under a name that the user knows."""
@@ -63,7 +72,6 @@ class Engine:
         )
         self._meters: list[Meter] = []
         self._problem = _kind(task, home, self._connect, history)
-        self._own = self._problem.policies if isinstance(self._problem, PluginProblem) else {}
 
     async def run(self, opening: dict[str, Any]) -> tuple[Outcome, str | None]:
         """Go on from wherever the journal ends. Returns the outcome and any limit that was hit.
@@ -72,18 +80,11 @@ class Engine:
         """
         force, screen_only, task = opening["force"], opening["screen_only"], self._task
         alone = opening.get("policy")  # run for a comparison, without the screen
-        async with AsyncExitStack() as resources:
-            resources.callback(self._problem.close)
-            for meter in self._meters:
-                resources.push_async_callback(meter.model.close)
-                await meter.model.open()
-            if limit := await self._within_budget(self._problem.open()):
-                raise TaskError(f"the run cannot start: {limit}")
-            plan = self._register()
+        async with self._opened() as plan:
             self._history.record("open", **opening, task=task.model_dump(mode="json"))
             self.began = True
             folders.snapshot(self._folder, task)
-            loop = Loop(self._problem, self._budget, self._history, task.concurrency, task.seed)
+            loop = self._loop()
             work = (
                 self._run_alone(loop, alone)
                 if alone
@@ -100,18 +101,43 @@ class Engine:
             return "refused", reason
         return "passed" if screen_only else "searched", reason
 
+    async def check(self, sample: bool) -> Check:
+        async with self._opened() as plan:
+            try:
+                await self._loop().starts()
+                forecast = await self._problem.forecast(plan, sample)
+            except Exhausted as limit:
+                raise TaskError(f"the run cannot start: {limit}") from None
+        return Check.of(self._task, self._history.start, forecast)
+
     def deliver(self, outcome: Outcome, reason: str | None) -> Result:
-        """Write the winner and result.json, and close this stretch of the journal."""
-        own = self._own.get(self._history.opening.get("policy", ""))
+        """Write the winner, the result and the report, and close this stretch of the journal."""
+        own = self._problem.policies.get(self._history.opening.get("policy", ""))
         self._history.record("end", verdict=outcome, reason=reason, peak=own and own.peak)
         best = winner(self._history)
         findings = self._history.standings.get("best", {}).get("findings", {})
         files = self._problem.export(best.genome, findings) if best else {}
         result = result_of(self._history, self._task, self._folder, next(iter(files), None))
-        files["result.json"] = result.model_dump_json(indent=2) + "\n"
+        files[folders.RESULT] = result.model_dump_json(indent=2) + "\n"
         for name, text in files.items():
             folders.write(self._folder / name, text)
+        write_report(Run(self._task, self._history, result))
         return result
+
+    @asynccontextmanager
+    async def _opened(self) -> AsyncIterator[Plan]:
+        async with AsyncExitStack() as resources:
+            resources.callback(self._problem.close)
+            for meter in self._meters:
+                resources.push_async_callback(meter.model.close)
+                await meter.model.open()
+            if limit := await self._within_budget(self._problem.open()):
+                raise TaskError(f"the run cannot start: {limit}")
+            yield self._register()
+
+    def _loop(self) -> Loop:
+        task = self._task
+        return Loop(self._problem, self._budget, self._history, task.concurrency, task.seed)
 
     def _connect(self, settings: ModelSettings) -> Meter:
         for meter in self._meters:
@@ -162,7 +188,7 @@ class Engine:
     async def _run_alone(self, loop: Loop, name: str) -> None:
         await self._begin(loop)
         baselines, queries = self._problem.baselines, self._budget.queries
-        if own := self._own.get(name):
+        if own := self._problem.policies.get(name):
             own.begin(await loop.starts())
             await loop.run([(own, queries)])
             return

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 from urllib.parse import urlsplit
@@ -14,6 +15,7 @@ from pydantic import (
     ConfigDict,
     Field,
     NonNegativeFloat,
+    PlainSerializer,
     PlainValidator,
     PositiveFloat,
     ValidationInfo,
@@ -33,8 +35,8 @@ def _resolve(path: Path, info: ValidationInfo) -> Path:
     return Path(folder, os.path.expanduser(path)).resolve()  # noqa: PTH111  (never raises)
 
 
-def _existing(path: Path) -> Path:
-    if not path.exists():
+def _existing(path: Path, info: ValidationInfo) -> Path:
+    if not (path.exists() or (info.context and info.context.recalling)):
         raise ValueError(f"no such file: {path}")
     return path
 
@@ -64,10 +66,18 @@ def _count_or_source(value: object, info: ValidationInfo) -> int | str:
 
 def _metric(name: str, info: ValidationInfo) -> str:
     if name.endswith(".py"):
-        return str(_file(_existing(_resolve(Path(name), info))))
+        return str(_file(_existing(_resolve(Path(name), info), info)))
     if name not in METRICS:
         raise ValueError(f"give one of {', '.join(METRICS)}, or a Python file")
     return name
+
+
+def _file_or_function(given: object, info: ValidationInfo) -> object:
+    if callable(given) or given is None:
+        return given
+    if not isinstance(given, str | Path):
+        raise ValueError("give a Python file")
+    return _file(_existing(_resolve(Path(given), info), info))
 
 
 def _urls(given: object) -> object:
@@ -94,11 +104,17 @@ def _as_list(value: object) -> object:
 
 ExistingPath = Annotated[Path, AfterValidator(_resolve), AfterValidator(_existing)]
 File = Annotated[ExistingPath, AfterValidator(_file)]
-Paths = Annotated[list[ExistingPath], BeforeValidator(_as_list)]
-Files = Annotated[list[File], BeforeValidator(_as_list)]
-Names = Annotated[list[str], BeforeValidator(_as_list)]
+Texts = str | list[str]
+Paths = Annotated[list[ExistingPath], BeforeValidator(_as_list, Texts)]
+Files = Annotated[list[File], BeforeValidator(_as_list, Texts)]
+Names = Annotated[list[str], BeforeValidator(_as_list, str | int | list[str | int])]
+Evaluator = Annotated[
+    Path | Callable[[str], Any] | None,
+    PlainValidator(_file_or_function, str | None),
+    PlainSerializer(lambda given: given, Any),
+]
 Count = Annotated[int, BeforeValidator(_whole), Field(gt=0)]
-Items = Annotated[int | str, PlainValidator(_count_or_source)]
+Items = Annotated[int | str, PlainValidator(_count_or_source, int | str)]
 Size = Annotated[ByteSize, Field(gt=0)]
 Direction = Literal["maximize", "minimize"]
 Arm = Literal["generation", "mutation", "extension", "edit", "repair", "rethink", "recombination"]
@@ -133,7 +149,7 @@ class VllmSettings(Settings):
 
 
 class ModelSettings(Settings):
-    base_url: Annotated[str | list[str] | None, PlainValidator(_urls)] = None
+    base_url: Annotated[Texts | None, PlainValidator(_urls, Texts | None)] = None
     backend: Literal["auto", "openai", "vllm", "transformers"] = "auto"
     vllm: VllmSettings | None = None
     name: str = Field(min_length=1)
@@ -356,17 +372,17 @@ class RaySettings(Settings):
     memory: Size | None = None
     resources: dict[str, PositiveFloat] = {}
 
-    @model_validator(mode="before")
-    @classmethod
-    def _address_alone(cls, given: object) -> object:
-        return {"address": given} if isinstance(given, str) else given
+
+def _address(given: object) -> object:
+    return {"address": given} if isinstance(given, str) else given
 
 
 class ProgramTask(ModelTask):
-    kind: Literal["program"]
+    kind: Literal["program"] = "program"
     program: Files = Field(default=[], max_length=MAX_FILES)
     starts: Paths = Field(default=[], max_length=MAX_FILES)
-    evaluator: File | None = None
+    evaluator: Evaluator = None
+    draw: File | None = None
     command: str | None = Field(default=None, min_length=1)
     metric: str | None = None
     direction: Direction = "maximize"
@@ -375,13 +391,13 @@ class ProgramTask(ModelTask):
     private: Paths = []
     opening: str | None = None
     other_models: list[ModelSettings] = Field(default=[], max_length=16)
-    arms: Annotated[list[Arm], BeforeValidator(_as_list)] = list(get_args(Arm))
+    arms: Annotated[list[Arm], BeforeValidator(_as_list, Arm | list[Arm])] = list(get_args(Arm))
     prompts: ProgramTemplates = ProgramTemplates()
     tune: TuneSettings | None = None
     drop_early: bool = True
     rescore: int = Field(default=4, ge=0, le=100)
     sandbox: SandboxSettings = SandboxSettings()
-    ray: RaySettings | None = None
+    ray: Annotated[RaySettings | None, BeforeValidator(_address, str | RaySettings | None)] = None
 
     @property
     def sign(self) -> int:
@@ -397,8 +413,13 @@ class ProgramTask(ModelTask):
         return "repair" in self.arms and (split is None or split.mutation > 0)
 
     @property
+    def evaluator_file(self) -> Path | None:
+        """A function has one once a run has saved it."""
+        return self.evaluator if isinstance(self.evaluator, Path) else None
+
+    @property
     def code(self) -> list[Path]:
-        return [*self.program, *filter(None, [self.evaluator])]
+        return [*self.program, *filter(None, [self.evaluator_file])]
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
@@ -424,7 +445,7 @@ class ExemplarPrompts(OperatorPrompts):
 
 
 class ExemplarTask(ModelTask):
-    kind: Literal["exemplars"]
+    kind: Literal["exemplars"] = "exemplars"
     data: DataSettings
     shots: int = Field(default=8, ge=1, le=256)
     candidates: int = Field(default=64, ge=2, le=10_000)
@@ -459,7 +480,7 @@ class ExemplarTask(ModelTask):
 
 
 class PluginTask(TaskBase):
-    kind: Literal["plugin"]
+    kind: Literal["plugin"] = "plugin"
     plugin: File
     parameters: dict[str, Any] = {}
     policy: str | None = None

@@ -1,6 +1,5 @@
 """Reads a task file and `--set` overrides, and says where any mistake is."""
 
-import copy
 import difflib
 import json
 from collections.abc import Iterable
@@ -10,7 +9,7 @@ from pathlib import Path
 from types import NoneType
 from typing import Any, get_args
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML, MappingNode, Node, ScalarNode
 from ruamel.yaml.error import YAMLError
@@ -43,13 +42,25 @@ def load_task(path: Path, overrides: Iterable[str] = ()) -> Task:
 
 
 def revise_task(settings: dict[str, Any], origin: Path, overrides: Iterable[str]) -> Task:
-    """A stored task, with more overrides."""
-    return _Reader(origin).validate(copy.deepcopy(settings), overrides)
+    """A stored task, or one made in Python, with more overrides."""
+    return _Reader(origin).validate(dict(settings), overrides)
+
+
+def recall_task(settings: dict[str, Any]) -> Task:
+    """A stored task that is only looked at, so its files may be gone."""
+    return _Reader(Path("task.yaml"), recalling=True).validate(settings, ())
+
+
+def json_schema() -> dict[str, Any]:
+    schema = TypeAdapter(Task).json_schema()
+    draft = "https://json-schema.org/draft/2020-12/schema"
+    return {"$schema": draft, "title": "An evo task", "required": ["kind"], **schema}
 
 
 @dataclass
 class _Reader:
     path: Path
+    recalling: bool = False
     places: dict[Key, str] = field(default_factory=dict)
     overridden: set[tuple[str, Path]] = field(default_factory=set)
 
@@ -91,8 +102,9 @@ class _Reader:
             if settings.get(section) is None:
                 settings[section] = {}
                 self.places[key[:depth]] = f"--set {dotted}"
-            if not isinstance(settings := settings[section], dict):
+            if not isinstance(settings[section], dict | BaseModel):
                 raise TaskError(f"--set {dotted}: {section} has no keys under it")
+            settings[section] = settings = dict(settings[section])  # the caller's stays as it is
         self.places[key] = f"--set {dotted}"
         structured = text.lstrip().startswith(("[", "{", '"', "'"))
         settings[name] = (

@@ -1,3 +1,4 @@
+# Choose 8 exemplars for a news classifier.
 # AG News: Antonio Gulli's corpus, with the topics of Zhang, Zhao and LeCun (2015).
 # Its terms allow research and non-commercial use.
 kind: exemplars

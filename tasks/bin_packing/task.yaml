@@ -1,3 +1,4 @@
+# A rule for online bin packing.
 kind: program
 goal: >
   Pack items into as few bins as possible. Items of size 20 to 100 arrive one at a time, and

@@ -1,3 +1,4 @@
+# A priority that builds a large cap set.
 kind: program
 goal: >
   Find a large cap set: vectors of 8 entries, each 0, 1 or 2, no three of which sum to zero

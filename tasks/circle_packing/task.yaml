@@ -1,3 +1,4 @@
+# 26 circles in the unit square.
 kind: program
 goal: >
   Pack 26 circles into the unit square, so that the sum of their radii is as large as possible.
@@ -5,6 +6,7 @@ goal: >
   edge by any amount, so leave room for rounding. NumPy and SciPy are available.
 program: start.py
 evaluator: evaluator.py
+draw: draw.py
 sandbox: {timeout: 30}
 model:
   name: HuggingFaceTB/SmolLM2-1.7B-Instruct

@@ -1,3 +1,4 @@
+# The search paper's Gaussian problem. Needs no model.
 # The best of n grows like sqrt(2 ln n) / alpha; with mu: 1, linearly; above that, exponentially.
 kind: plugin
 plugin: gaussian.py

@@ -1,3 +1,4 @@
+# The search paper's parity problem. Needs no model.
 # A pool of n finds the hidden string in 2n + n^2 queries, but for a chance of 2^-n.
 # One far smaller fails: try --set pool.size=8.
 kind: plugin

@@ -1,3 +1,4 @@
+# A dispatch rule in C, built and run by a command.
 kind: program
 goal: >
   Schedule jobs on one machine. Whenever it is free, every waiting job gets a priority, and the

@@ -1,3 +1,4 @@
+# The terms of a formula behind noisy measurements.
 kind: program
 goal: >
   Discover the formula behind measurements of three variables x, y and z (NumPy arrays).

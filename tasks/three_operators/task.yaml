@@ -1,3 +1,4 @@
+# The search paper's three-operator problem. Needs no model.
 # 10G + R + M queries reach the peak of 3. With too few of any one operator, none comes within 1/4.
 kind: plugin
 plugin: three_operators.py

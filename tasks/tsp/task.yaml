@@ -1,3 +1,4 @@
+# A next-city rule for the travelling salesman.
 kind: program
 goal: >
   Build a short round trip through cities, one step at a time. At each step, every unvisited
@@ -10,6 +11,7 @@ opening: |
   def cost(distance, to_start, to_rest, left):
       return
 evaluator: evaluator.py
+draw: draw.py
 private: [maps.py]
 direction: minimize
 model:

@@ -15,8 +15,7 @@ from evosearch.runs import folder as folders
 from evosearch.runs import journal
 from evosearch.runs.history import History, Watcher
 from evosearch.search.candidate import Family
-from evosearch.task import PluginTask, Task
-from evosearch.taskfile import load_task
+from evosearch.task import PluginTask, ProgramTask, Task
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +26,7 @@ _SPLIT = re.compile(r"([\d.]+):([\d.]+):([\d.]+)")
 
 
 def compare(
-    task: api.StrPath,
+    task: api.TaskLike,
     out: api.StrPath | None = None,
     policies: Sequence[str] = POLICIES,
     seeds: int = 3,
@@ -37,10 +36,13 @@ def compare(
     watcher: Watcher | None = None,
 ) -> Table:
     """Each run gets the task's whole budget and no screen. Seeds count up from the task's own."""
-    origin, overrides = api.task_file(task), list(overrides)
-    settings = load_task(origin, overrides)
+    settings, origin = api.settings_of(task, overrides := list(overrides))
     if not policies or not 1 <= seeds <= MAX_SEEDS or not (epsilon or 0) >= 0:
         raise TaskError(f"give a policy, 1 to {MAX_SEEDS} seeds, and no negative epsilon")
+    if isinstance(settings, ProgramTask) and callable(settings.evaluator):
+        raise TaskError(
+            "a comparison needs its evaluator in a file, so that every run has the same"
+        )
     own: list[str] = []
     if isinstance(settings, PluginTask):
         own = list((problem := PluginProblem(settings)).policies)
@@ -50,7 +52,7 @@ def compare(
             raise TaskError(f"greedy and beam need a mutation, and {settings.plugin} has none")
     plans = {name: _plan(name, own) for name in policies}
     for _, split in plans.values():  # a mistake in any of them is found before the first query
-        load_task(origin, [*overrides, *split])
+        api.settings_of(task, [*overrides, *split])
     folder = folders.invent(origin, "compare-") if out is None else Path(out)
     runs = len(plans) * seeds
     log.info("%d runs of up to %d queries each, in %s", runs, settings.budget.queries, folder)
@@ -61,11 +63,11 @@ def compare(
             changes = [*overrides, *split, f"seed={seed}"]
             log.info("%s, seed %d", name, seed)
             if (run / journal.FILE).exists():
-                _require_same(run, load_task(origin, changes))
+                _require_same(run, api.settings_of(task, changes)[0])
                 changes.append(f"budget={settings.budget.model_dump_json()}")
-                result = api.resume(run, overrides=changes, watcher=watcher)
+                result = api.reopen(run, changes, watcher)
             else:
-                result = api.begin(origin, run, changes, watcher, policy=policy)
+                result = api.begin(task, run, changes, watcher, policy=policy)
             with closing(journal.Journal(run)) as store:
                 trials[name].append(Trial.of(History(store), result))
     table = table_of(trials, settings, epsilon, folder)

@@ -58,6 +58,9 @@ class Examiner:
         share = min(MARGIN * billed / bounded, 1) if bounded else 1
         return Cost(seconds=MARGIN * pace * items).plus(bound, share)
 
+    def forget_pace(self) -> None:
+        self._paces.clear()
+
     def _batches(self, exemplars: ExemplarSet, items: Sequence[Example]) -> list[list[Prompt]]:
         prompts, size = [self._prompt.render(exemplars, i.text) for i in items], self.reader.batch
         return [prompts[at : at + size] for at in range(0, len(prompts), size)]

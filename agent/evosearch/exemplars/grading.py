@@ -28,6 +28,7 @@ class Grades:
     truth: Ints  # the right choice for each item
     marks: Floats  # how right each response is, from 0 to 1
     credits: dict[str, Floats]  # by metric; the task's own comes first
+    predicted: Ints | None = None  # each item's label, if there are labels
 
     @property
     def scores(self) -> dict[str, float]:
@@ -70,7 +71,7 @@ class LabelGrader:
             logits[_graded(logits)] += offsets
         predicted = np.where(np.ptp(logits, axis=1) > 0, logits.argmax(axis=1), UNANSWERED)
         credits = {name: metric(predicted, truth) for name, metric in self._metrics.items()}
-        return Grades(logits, truth, credits["accuracy"][0], credits)
+        return Grades(logits, truth, credits["accuracy"][0], credits, predicted)
 
     def offsets(self, responses: Sequence[Response], items: Sequence[Example]) -> Floats | None:
         """Minus the mean log-probabilities. Each label's items weigh the same in all, or a common

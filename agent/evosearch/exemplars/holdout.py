@@ -1,5 +1,6 @@
 """Scores a set on the validation and test splits."""
 
+from collections import Counter
 from functools import cached_property
 from typing import Any
 
@@ -56,6 +57,10 @@ class Holdout:
             }
             for calibrated, reading in grades.items()
         ]
+        if (predicted := grades[own].predicted) is not None:
+            names = [*self._splits.labels, None]  # the last is UNANSWERED
+            pairs = Counter(zip(grades[own].truth.tolist(), predicted.tolist(), strict=True))
+            findings["confusion"] = [[names[a], names[b], n] for (a, b), n in sorted(pairs.items())]
         return grades[own].score, findings
 
     def cost(self, validated: int, tested: int) -> Cost:

@@ -20,18 +20,22 @@ from evosearch.exemplars.holdout import Holdout
 from evosearch.exemplars.moves import guided_moves
 from evosearch.exemplars.operators import ExemplarPrompts
 from evosearch.exemplars.prompt import PLACEHOLDER, ExemplarSet, FewShot
-from evosearch.exemplars.racing import FIRST_RUNG, Race, balanced
+from evosearch.exemplars.racing import FIRST_RUNG, PARTIAL_ITEMS, PURPOSE, Race, balanced
 from evosearch.exemplars.surrogate import Surrogate
+from evosearch.forecast import Forecast
 from evosearch.models.base import messages_of
 from evosearch.models.meter import Meter
 from evosearch.prompting import Prompted
-from evosearch.search.budget import Cost
+from evosearch.screen.registration import Plan
+from evosearch.search.budget import NOTHING, Cost
 from evosearch.search.candidate import Candidate, Evaluation, Family
 from evosearch.search.operator import Operator
 from evosearch.search.problem import Baselines, Test
 from evosearch.task import ExemplarTask, ModelSettings
 
 log = logging.getLogger(__name__)
+
+TYPICAL_ITEMS = 20  # that a set is raced on
 
 
 class ExemplarProblem:
@@ -45,6 +49,7 @@ class ExemplarProblem:
         registered: Mapping[str, Any],
     ) -> None:
         self.starts: Sequence[ExemplarSet] = [[]]  # the zero-shot prompt
+        self.policies: Mapping[str, Any] = {}
         self._task = task
         self._past = list(past)
         # Runs stored before races were balanced keep their own splits and order.
@@ -121,6 +126,20 @@ class ExemplarProblem:
     async def test(self, candidate: Candidate) -> Test:
         utility, findings = await self._holdout.test(candidate.genome)
         return Test(utility, findings=findings)
+
+    async def forecast(self, plan: Plan, sample: bool) -> Forecast:
+        """The start has been scored, which shows the model's pace."""
+        task, shown = self._task, range(self._task.shots)
+        basis = "from scoring the start, whose prompt is shorter; --sample times a whole set"
+        if sample or not self._meter.settings.served:
+            self._examiner.forget_pace()
+            await self._examiner.responses(shown, self._items[:PARTIAL_ITEMS], PURPOSE)
+            basis = f"from scoring one set on {PARTIAL_ITEMS} items"
+        items = min(TYPICAL_ITEMS, len(self._items)) * task.budget.queries
+        each = self._examiner.bound(shown, self._items[:32])
+        cost = self._examiner.estimate(NOTHING.plus(each, items), items).plus(self.closing_cost())
+        prompt = self._meter.model.text_of(self._prompt.render(shown, self._items[0].text))
+        return Forecast(cost, f"{basis}, at {TYPICAL_ITEMS} items a set", prompt)
 
     def controls(
         self, candidates: Sequence[Candidate], cheap: Candidate | None

@@ -63,6 +63,9 @@ class Plugin(BaseModel, ABC):
         """A held-out score, for the start and the winner."""
         return None
 
+    def picture(self, axes: Any, genome: Any) -> None:
+        """A picture for the report, on Matplotlib axes."""
+
     def policies(self, pool_size: int) -> Mapping[str, Policy]:
         """Those that the task's `policy` can name."""
         return {}

@@ -3,20 +3,27 @@
 import copy
 import hashlib
 import json
+import logging
 import math
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from evosearch.drawing import svg
 from evosearch.errors import RunError, TaskError
+from evosearch.forecast import Forecast
 from evosearch.plugins import interface
 from evosearch.plugins.adapters import Method, PoolBased, stored
 from evosearch.plugins.loading import blamed, load
 from evosearch.screen.baselines import RefiningBaselines
+from evosearch.screen.registration import Plan
 from evosearch.search.budget import NOTHING, Cost
-from evosearch.search.candidate import MAX_UTILITY, Candidate, Evaluation
+from evosearch.search.candidate import MAX_UTILITY, START, Candidate, Evaluation
 from evosearch.search.operator import Operator
 from evosearch.search.problem import Baselines, Test
 from evosearch.task import PluginTask
+
+log = logging.getLogger(__name__)
 
 _OURS = {"start", "sampling", "greedy", "beam", "frontier", "evolution", "even", "adaptive"}
 
@@ -43,7 +50,7 @@ class PluginProblem:
         by_name = {op.name: op for op in operators}
         with blamed(task.plugin, TaskError):
             self.starts: Sequence[Any] = stored(list(self._plugin.starts()))
-            self.policies = {
+            self.policies: Mapping[str, PoolBased] = {
                 name: PoolBased(name, policy, by_name, task.pool.size, task.plugin)
                 for name, policy in self._plugin.policies(task.pool.size).items()
             }
@@ -72,7 +79,22 @@ class PluginProblem:
         return self._opinion(candidate) if candidate.viable else candidate.utility
 
     async def test(self, candidate: Candidate) -> Test:
-        return Test(self._utility(self._plugin.test_score, candidate.genome))
+        genome, findings = candidate.genome, {}
+        if type(self._plugin).picture is not interface.Plugin.picture:
+            try:
+                with blamed(self._task.plugin):
+                    findings["picture"] = svg(lambda on: self._plugin.picture(on, stored(genome)))
+            except RunError as error:
+                log.warning("Could not draw a candidate: %s", error)
+        return Test(self._utility(self._plugin.test_score, genome), findings=findings)
+
+    async def forecast(self, plan: Plan, sample: bool) -> Forecast:
+        began = time.monotonic()
+        proposal = await self.baselines.sampler.propose(START, [])
+        if proposal.genome is not None:
+            await self.evaluate(proposal.genome)
+        seconds = (time.monotonic() - began) * plan.budget
+        return Forecast(Cost(seconds=seconds), "from making and scoring one candidate")
 
     def controls(
         self, candidates: Sequence[Candidate], cheap: Candidate | None

@@ -35,7 +35,7 @@ def is_secret(run_marker: str, path: Path) -> bool:
 
 
 def own_folders(task: ProgramTask, home: Path) -> list[Path]:
-    return [home, task.evaluator.parent if task.evaluator else home]
+    return [home, task.evaluator_file.parent if task.evaluator_file else home]
 
 
 def rules_for(task: ProgramTask, home: Path, run_marker: str) -> Rules:

@@ -14,6 +14,7 @@ from pathlib import Path
 from pickle import PicklingError
 from typing import Any, NamedTuple
 
+from evosearch.drawing import svg
 from evosearch.programs import guest
 from evosearch.programs.bar import Bar, rungs
 from evosearch.programs.reads import Reads
@@ -31,6 +32,7 @@ MAX_OUTPUT = 64 << 20  # bytes of JSON for one instance
 
 class Brief(NamedTuple):
     evaluator: Path | None
+    draw: Path | None
     command: str | None
     metric: str | None
     private_files: bool
@@ -47,6 +49,7 @@ class Case(NamedTuple):
     seed: int = 0
     bar: Bar | None = None  # stop as soon as it clearly falls short of this
     trace: bool = False  # note the files that the evaluator reads, here or in the sandbox
+    draw: bool = False  # the first instance alone, with its picture as the feedback
 
 
 class Invalid(Exception):
@@ -67,6 +70,8 @@ class Judge:
                 raise Invalid("beside a command, it must define instances and score")
             if not hasattr(self._evaluator, "evaluate"):
                 raise Invalid("it must define evaluate(program_path), or instances, run and score")
+        if brief.draw and not self._by_instance:
+            raise Invalid("the task has `draw`, which needs an evaluator that defines instances")
         sandbox.warm(name for name in sys.modules.copy() if name not in known and _is_library(name))
         self._instances = cache(
             lambda split: list((self._by_instance and self._evaluator.instances(split)) or ())
@@ -97,10 +102,16 @@ class Judge:
             if not self._by_instance:
                 return summed([Report.of(receive(), PLAIN_SCORE)], brief.sign)
             instances = self._instances(case.split)
-            if brief.command:
-                outputs = _run_all(channel, receive, instances)
+            instances = instances[:1] if case.draw else instances
+            run = partial(_run, channel, receive)
+            outputs = _run_all(channel, receive, instances) if brief.command else None
+            if case.draw and brief.draw:
+                return self._picture(
+                    brief.draw, instances[0], outputs[0] if outputs else run(instances[0])
+                )
+            if outputs:
                 return summed(self._score(instances, outputs), brief.sign)
-            return self._race(instances, partial(_run, channel, receive), case.bar)
+            return self._race(instances, run, case.bar)
 
         try:
             timeout = brief.timeout * (max(self.test_scale(), 1) if case.split == TEST else 1)
@@ -119,6 +130,14 @@ class Judge:
             batch = [instances[n] for n in numbers]
             reports.update(zip(numbers, self._score(batch, list(map(run, batch))), strict=True))
         return summed([reports[n] for n in sorted(reports)], sign)
+
+    def _picture(self, file: Path, instance: Any, output: Any) -> Evaluation:
+        try:
+            with self._sandbox.off_the_clock():
+                draw = guest.load_module(file).draw
+                return Evaluation(feedback=svg(lambda axes: draw(axes, instance, output)))
+        except Exception as error:
+            raise Invalid(guest.describe(error, file)) from None
 
     def _score(self, instances: list[Any], outputs: list[Any]) -> list[Report]:
         try:

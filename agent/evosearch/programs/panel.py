@@ -71,7 +71,8 @@ class Panel:
         self.test_scale = 0.0
         self.files_read: set[Path] = set()
         self._brief = Brief(
-            task.evaluator,
+            task.evaluator_file,
+            task.draw,
             task.command,
             task.metric,
             bool(task.private),

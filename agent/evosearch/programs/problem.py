@@ -12,21 +12,24 @@ from statistics import fmean
 from typing import Any
 
 from evosearch.errors import TaskError
+from evosearch.forecast import Forecast
 from evosearch.models.base import Answer
 from evosearch.models.meter import Meter
 from evosearch.programs.bar import Bar
 from evosearch.programs.fingerprint import Fingerprint, digest
+from evosearch.programs.forecast import forecast
 from evosearch.programs.judge import TEST, Case
 from evosearch.programs.languages import Language
 from evosearch.programs.operators import Arms
 from evosearch.programs.panel import Judges, Panel
 from evosearch.programs.prompts import ProgramPrompts
 from evosearch.programs.scoring import Scorer, at_first
-from evosearch.programs.source import Genome, Layout
+from evosearch.programs.source import Files, Genome, Layout
 from evosearch.programs.tuning import Tally, Tuner
 from evosearch.screen.baselines import RefiningBaselines
+from evosearch.screen.registration import Plan
 from evosearch.search.budget import Cost
-from evosearch.search.candidate import Candidate, Evaluation
+from evosearch.search.candidate import START, Candidate, Evaluation, Family
 from evosearch.search.operator import Operator
 from evosearch.search.pool import Leaders
 from evosearch.search.problem import Baselines, Test
@@ -35,6 +38,7 @@ from evosearch.task import ModelSettings, ProgramTask
 log = logging.getLogger(__name__)
 
 VALIDATION_SEEDS = 1000  # the first; the search never uses these
+DRAWING_SECONDS = 2
 
 
 class ProgramProblem:
@@ -68,6 +72,7 @@ class ProgramProblem:
         self._fingerprint: Fingerprint | None = None
         self.lanes = 2 * task.concurrency
         self.noise = 0.0
+        self.policies: Mapping[str, Any] = {}
 
         self._meters = list(map(connect, task.models))
         self._arms = Arms(self._prompts, self._meters)
@@ -132,10 +137,22 @@ class ProgramProblem:
         return fmean(worst if evaluation.error else evaluation.utility for evaluation in fresh)
 
     async def test(self, candidate: Candidate) -> Test:
+        files = self._layout.files(candidate.genome)
+        findings = await self._picture(files) if self._task.draw else {}
         if not self._panel.test_scale:
-            return Test()
-        evaluation = await self._scorer.judge(Case(self._layout.files(candidate.genome), TEST))
-        return Test(error=evaluation.error) if evaluation.error else Test(evaluation.utility)
+            return Test(findings=findings)
+        evaluation = await self._scorer.judge(Case(files, TEST))
+        return Test(None if evaluation.error else evaluation.utility, evaluation.error, findings)
+
+    async def forecast(self, plan: Plan, sample: bool) -> Forecast:
+        began = time.monotonic()  # the first evaluation also started a judge
+        await self._scorer.judge(Case(self._layout.files(self.starts[0])))
+        seconds = time.monotonic() - began
+        if self._task.draw:
+            await self._picture(self._layout.files(self.starts[0]))
+        arms = [self._arms.by_name[family] for family in Family]
+        parent = Candidate(START, self.starts[0], self._start_evaluation)
+        return await forecast(self._task, arms, parent, seconds, plan.queries + plan.extra, sample)
 
     def controls(
         self, candidates: Sequence[Candidate], cheap: Candidate | None
@@ -144,7 +161,8 @@ class ProgramProblem:
 
     def closing_cost(self) -> Cost:
         repeats = (self.finalists + 2) * self._task.rescore if self.noise else 0
-        return Cost(seconds=self._start_seconds * (3 * self._panel.test_scale + repeats))
+        drawing = DRAWING_SECONDS if self._task.draw else 0
+        return Cost(seconds=self._start_seconds * (3 * self._panel.test_scale + repeats) + drawing)
 
     def fingerprint(self, registered: Iterable[str]) -> Mapping[str, Any]:
         known = self._fingerprint.digests if self._fingerprint else {}
@@ -157,6 +175,12 @@ class ProgramProblem:
 
     def close(self) -> None:
         self._panel.close()
+
+    async def _picture(self, files: Files) -> dict[str, str]:
+        drawn = await self._scorer.judge(Case(files, draw=True))
+        if drawn.error:
+            log.warning("Could not draw a candidate: %s", drawn.error)
+        return {} if drawn.error else {"picture": drawn.feedback}
 
     def _leader(self) -> Evaluation:
         return self._rivals.members[0].evaluation if self._rivals.members else Evaluation()

@@ -23,7 +23,7 @@ def pack(task: ProgramTask, home: Path, run_marker: str, root: Path) -> None:
         junk = path in PYTHON_FOLDERS or path.name == "__pycache__"
         return not (junk or path in task.sandbox.write or is_secret(run_marker, path))
 
-    files = {path for path in [*task.code, *task.private] if path.is_file()}
+    files = {path for path in [*task.code, *task.private, task.draw] if path and path.is_file()}
     for top in {*filter(is_dedicated, own_folders(task, home)), *task.private}:
         for parent, folders, names in os.walk(top):
             folders[:] = [name for name in folders if ships(Path(parent, name))]
@@ -52,7 +52,8 @@ def rerooted(task: ProgramTask, root: Path) -> ProgramTask:
     changes = {
         "program": moved(task.program),
         "private": [*task.private, *moved(task.private)],
-        "evaluator": task.evaluator and under(root, task.evaluator),
+        "evaluator": task.evaluator_file and under(root, task.evaluator_file),
+        "draw": task.draw and under(root, task.draw),
         "sandbox": task.sandbox.model_copy(update={"read": _granted(task, root)}),
     }
     return task.model_copy(update=changes)

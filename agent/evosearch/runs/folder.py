@@ -16,6 +16,8 @@ from evosearch.runs import journal
 from evosearch.runs.history import History
 from evosearch.task import Task
 
+SNAPSHOT, RESULT, REPORT = "task", "result.json", "report.html"
+
 
 @contextmanager
 def fresh(task_file: Path, out: Path | None) -> Iterator[tuple[Path, History]]:
@@ -32,7 +34,7 @@ def fresh(task_file: Path, out: Path | None) -> Iterator[tuple[Path, History]]:
             if not history.ending and not (history.usage and history.registration):
                 for made in folder.glob(f"{journal.FILE}*"):
                     made.unlink()
-                shutil.rmtree(folder / "task", ignore_errors=True)
+                shutil.rmtree(folder / SNAPSHOT, ignore_errors=True)
                 if not existed:
                     with suppress(OSError):
                         folder.rmdir()
@@ -40,13 +42,12 @@ def fresh(task_file: Path, out: Path | None) -> Iterator[tuple[Path, History]]:
 
 def snapshot(folder: Path, task: Task) -> None:
     """Keep the task's settings, defaults included, and the code that they name."""
-    (folder / "task").mkdir(exist_ok=True)
     settings = io.StringIO()
     YAML().dump(task.model_dump(mode="json", exclude_none=True), settings)
-    write(folder / "task" / "task.yaml", settings.getvalue())
-    code = task.code
+    write(folder / SNAPSHOT / "task.yaml", settings.getvalue())
+    code = [file for file in task.code if not file.is_relative_to(folder.resolve() / SNAPSHOT)]
     for file in code:
-        copy = folder / "task" / file.relative_to(os.path.commonpath([f.parent for f in code]))
+        copy = folder / SNAPSHOT / file.relative_to(os.path.commonpath([f.parent for f in code]))
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, copy)
 
@@ -54,15 +55,18 @@ def snapshot(folder: Path, task: Task) -> None:
 def write(path: Path, text: str) -> None:
     """Replace a file in one step, so that a crash leaves the old one whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.draft")
-    draft.write_bytes(text.encode())
-    draft.replace(path)
+    draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
+    try:
+        draft.write_bytes(text.encode(errors="replace"))
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def _claim(out: Path) -> Path:
     if (out / journal.FILE).exists():
         raise TaskError(f"{out} already holds a run: give another --out, or `evo resume` it")
-    ours = ("task", "result.json", "best", "best.*")
+    ours = (SNAPSHOT, RESULT, REPORT, "best", "best.*")
     if taken := [path for pattern in ours for path in out.glob(pattern)]:
         raise TaskError(f"a run would overwrite {taken[0]}: give another --out")
     try:

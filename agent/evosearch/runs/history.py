@@ -9,7 +9,7 @@ from typing import Any
 from evosearch.runs.journal import Event, Journal
 from evosearch.screen.gate import Verdict
 from evosearch.search.budget import NOTHING, Cost
-from evosearch.search.candidate import FAILED, START, Candidate, Evaluation, Query
+from evosearch.search.candidate import FAILED, START, Candidate, Evaluation, Family, Query
 
 Watcher = Callable[["History", Event], None]
 
@@ -25,6 +25,8 @@ class History:
         self.candidates: dict[int, Candidate] = {}
         self.pending: dict[int, Query] = {}
         self.count = 0  # of the queries asked
+        self.families: Counter[Family] = Counter()  # of the queries answered and scored
+        self.phase_began = 0, NOTHING  # those queries and the cost, at the latest start or verdict
         self.start: Candidate | None = None  # the best of the starts
         self.leader: Candidate | None = None
         self.trials = 0  # evaluations for tuning
@@ -50,7 +52,8 @@ class History:
 
     @property
     def seconds(self) -> float:
-        return self._earlier_seconds + time.monotonic() - self._began
+        running = 0 if self._journal.read_only else time.monotonic() - self._began
+        return self._earlier_seconds + running
 
     @property
     def unconfirmed(self) -> Cost:
@@ -76,6 +79,11 @@ class History:
         """Those that are spent: evaluated, or at least answered."""
         answered = [q for q in self.pending.values() if q.key in self.answers]
         return [c.query for c in self.candidates.values() if c.id > 0] + answered
+
+    def exchanges(self) -> dict[str, tuple[str, str]]:
+        """Each query's prompt and reply, by its key. They are too bulky to keep all the time."""
+        answers = (event.data for event in self._journal.read("answer"))
+        return {a["key"]: (a["prompt"], a["text"]) for a in answers if "prompt" in a}
 
     def record(self, kind: str, **data: Any) -> None:
         event = Event(self.seconds, kind, data)
@@ -117,6 +125,7 @@ class History:
             case "task" | "open":
                 self.opening, self.ending = data, {}
                 self.tasks += [data["task"]] * (event.kind == "open")
+                self._begin_phase(event.seconds)
             case "registration":
                 self.registration, self._registered_at = data, event.seconds
             case "query":
@@ -147,9 +156,13 @@ class History:
             case "end":
                 self.ending = data
 
+    def _begin_phase(self, seconds: float) -> None:
+        self.phase_began = self.families.total(), self.committed._replace(seconds=seconds)
+
     def _add_verdict(self, data: dict[str, Any], seconds: float) -> None:
         self.verdict = Verdict(**data)
-        spent = self.committed._replace(seconds=seconds)
+        self._begin_phase(seconds)
+        _, spent = self.phase_began
         once = self._validation_tokens / (spent.tokens or 1)
         recurring = NOTHING.plus(spent._replace(seconds=seconds - self._registered_at), 1 - once)
         self.screen_cost = self.count, spent, recurring
@@ -180,4 +193,6 @@ class History:
             self.leader = candidate
         if query.id <= START.id:
             self.start = max(self.start or candidate, candidate, key=lambda start: start.merit)
+        else:
+            self.families[query.family] += 1
         self.standings.pop("best", None)

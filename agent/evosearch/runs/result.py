@@ -8,13 +8,14 @@ from pydantic import BaseModel, Field
 
 from evosearch.runs.comparison import Comparison, comparison_of
 from evosearch.runs.history import History
+from evosearch.runs.records import fates
 from evosearch.runs.screening import Screen, screen_of
 from evosearch.search.candidate import START, Candidate, Family
 from evosearch.search.policies import Evolution
 from evosearch.search.pool import Pool
 from evosearch.task import Task
 
-Outcome = Literal["searched", "refused", "stopped", "passed"]
+Outcome = Literal["searched", "refused", "stopped", "passed", "unfinished"]
 
 
 class Standing(BaseModel):
@@ -97,8 +98,8 @@ def result_of(history: History, task: Task, folder: Path, path: str | None) -> R
 
     best = winner(history)
     return Result(
-        verdict=history.ending["verdict"],
-        reason=history.ending["reason"],
+        verdict=history.ending.get("verdict", "unfinished"),
+        reason=history.ending.get("reason"),
         screen=screen_of(history, task),
         start=Standing(**standing("start", history.start)),
         best=Best(path=path, query=best.id if best else None).model_copy(
@@ -114,18 +115,16 @@ def result_of(history: History, task: Task, folder: Path, path: str | None) -> R
 
 def _arms(history: History) -> dict[str, Arm]:
     arms: defaultdict[str, Arm] = defaultdict(Arm)
-    best = None
-    for candidate in history.candidates.values():
-        arm = arms[candidate.query.operator] if candidate.query.policy == Evolution.name else Arm()
-        arm.queries += 1
-        arm.duplicates += candidate.duplicate
-        arm.failures += bool(candidate.evaluation.error) and not candidate.duplicate
-        if candidate.cost:
-            arm.kind, arm.tokens = "llm", arm.tokens + history.tokens[candidate.id]
-        if candidate.viable and (best is None or candidate.utility > best):
-            arm.improvements += 1
-            arm.gain += 0 if best is None else candidate.utility - best
-            best = candidate.utility
+    for candidate, fate, gain in fates(history):
+        if candidate.query.policy == Evolution.name:
+            arm = arms[candidate.query.operator]
+            arm.queries += 1
+            arm.duplicates += fate == "duplicate"
+            arm.failures += fate in ("failed", "unusable")
+            arm.improvements += fate == "new best"
+            arm.gain += gain
+            if candidate.cost:
+                arm.kind, arm.tokens = "llm", arm.tokens + history.tokens[candidate.id]
     return dict(sorted(arms.items()))
 
 

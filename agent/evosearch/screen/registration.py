@@ -11,6 +11,11 @@ from evosearch.search.problem import Baselines
 from evosearch.task import Task
 
 MEASURED_FACTOR = 10  # the paper's frontier gets ten times the screen's queries
+# Scores already in the journal, or the screen's verdict, would no longer hold if these changed.
+_FIXED = """
+    kind direction seed screen shots candidates format metric calibrate program starts evaluator
+    command constraints tie_breaks plugin parameters policy
+"""
 _METRIC = {"metric", "direction", "constraints", "calibrate", "parameters"}
 
 
@@ -51,6 +56,17 @@ def register(task: Task, baselines: Baselines, sources: Mapping[str, Any]) -> di
         "sources": dict(sources),
     }
     return terms | {"hash": hashlib.sha256(json.dumps(terms, sort_keys=True).encode()).hexdigest()}
+
+
+def require_unchanged(stored: Mapping[str, Any], task: Task) -> None:
+    """That the task of a resume differs from the `stored` one only where it may."""
+    revised, fields = task.model_dump(mode="json"), type(task).model_fields
+    for key in filter(fields.__contains__, _FIXED.split()):
+        was = stored.get(key, fields[key].default)  # a run older than a setting had its default
+        if revised[key] not in (was, [was]):  # a lone path is read as a list of one
+            raise TaskError(f"{key} was fixed when this run began, and cannot change")
+    if len(revised.get("other_models", ())) < len(stored.get("other_models", ())):
+        raise TaskError("other_models can change, but not shrink: each is an arm of this run")
 
 
 def honour(registration: Mapping[str, Any], sources: Mapping[str, Any]) -> Plan:

@@ -17,7 +17,10 @@ class Family(StrEnum):
 
     @classmethod
     def of(cls, arity: int) -> "Family":
-        return (cls.GENERATION, cls.MUTATION, cls.RECOMBINATION)[min(arity, 2)]
+        return _BY_ARITY[min(arity, 2)]
+
+
+_BY_ARITY = tuple(Family)
 
 
 @dataclass(frozen=True, slots=True)

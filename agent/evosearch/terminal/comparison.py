@@ -1,7 +1,7 @@
 """A comparison of policies as a table."""
 
 from evosearch.comparing.table import Estimate, Reach, Table
-from evosearch.terminal.text import number, printable
+from evosearch.text import number, printable
 
 
 def tabulated(table: Table) -> str:

@@ -1,15 +1,20 @@
-"""Progress on standard error: a live bar in a terminal, and plain lines when piped."""
+"""Progress on standard error: a live view in a terminal, and plain lines when piped."""
 
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.spinner import Spinner
+from rich.table import Table
+from rich.text import Text
 
 from evosearch.runs.history import History, Watcher
 from evosearch.runs.journal import Event
-from evosearch.terminal.text import number, printable
+from evosearch.runs.progress import MILESTONES, Progress
+from evosearch.text import dollars, duration, number, printable
 
 QUIET_SECONDS = 15  # the longest that piped output stays silent while queries are answered
 
@@ -26,46 +31,53 @@ def progress() -> Iterator[Watcher]:
         yield display.watch
     finally:
         logger.removeHandler(display)
-        display.bar.live.stop()
+        display.live.stop()
 
 
 class _Display(logging.Handler):
     def __init__(self, console: Console) -> None:
         super().__init__()
-        self.bar = Progress(
-            SpinnerColumn(),
-            TextColumn("{task.description}"),
-            BarColumn(),
-            MofNCompleteColumn(),
-            TextColumn("{task.fields[status]}", markup=False),
-            console=console,
-            transient=True,
-            refresh_per_second=4,
-        )
-        self._row = self.bar.add_task("", status="")
         self._console = console
+        self._now: Progress | None = None
+        self._spinner = Spinner("dots")
         self._last_line = 0.0
         self._reasons: set[str] = set()
+        self.live = Live(console=console, get_renderable=self._view, transient=True)
 
     def emit(self, record: logging.LogRecord) -> None:
         self._console.print(printable(record.getMessage()))
 
     def watch(self, history: History, event: Event) -> None:
-        if event.kind not in ("open", "candidate", "verdict", "standing"):
+        if event.kind not in MILESTONES:
             return
-        task, leader = history.opening["task"], history.leader
-        sign = -1 if task.get("direction") == "minimize" else 1
-        phase = history.opening.get("policy") or ("search" if history.verdict else "screen")
-        done, total = history.count - len(history.pending), task["budget"]["queries"]
-        status = f"best {number(sign * leader.utility + 0.0 if leader else None)}"
-        self.bar.update(self._row, description=phase, completed=done, total=total, status=status)
+        now = self._now = Progress.of(history)
         if self._console.is_terminal:
-            self.bar.start()
+            self.live.start(refresh=True)
         quiet = not self._console.is_terminal and event.seconds - self._last_line > QUIET_SECONDS
         if (news := self._news(history, event)) or quiet:
             self._last_line = event.seconds
-            line = f"{event.seconds:5.0f}s  {phase} {done}/{total}  {status}  {news}"
+            place = f"{event.seconds:5.0f}s  {now.phase} {now.queries}/{now.budget}"
+            line = f"{place}  best {number(now.best)}  {news or _left(now)}"
             self._console.print(printable(line.rstrip()))
+
+    def _view(self) -> Group:
+        if not (now := self._now):
+            return Group()
+        bar = Table.grid(padding=(0, 1))
+        bar.add_row(
+            self._spinner,
+            Text(printable(now.phase), "bold"),
+            ProgressBar(now.budget, now.queries, width=24),
+            f"{now.queries:,}/{now.budget:,} queries",
+            _left(now),
+        )
+        spent = f"  {now.tokens:,} tokens{dollars(now.dollars)}" if now.tokens else ""
+        split = (f"{name} {n / max(now.queries, 1):.0%}" for name, n in now.by_operator.items())
+        return Group(
+            bar,
+            Text.assemble("  best ", (number(now.best), "bold"), spent),
+            Text(f"  {', '.join(split)}", "dim"),
+        )
 
     def _news(self, history: History, event: Event) -> str:
         if event.kind == "open":
@@ -88,3 +100,7 @@ class _Display(logging.Handler):
             self._reasons.add(reason)  # each kind of failure is shown once
             return f"query {candidate.id} failed: {error[:240]}"
         return ""
+
+
+def _left(now: Progress) -> str:
+    return "" if now.seconds_left is None else f"about {duration(now.seconds_left)} left"

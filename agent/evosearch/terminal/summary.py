@@ -1,20 +1,18 @@
-"""A result in plain words."""
+"""A result, one of its candidates, or a check, in plain words."""
 
-from typing import TYPE_CHECKING
-
-from evosearch.terminal.text import number, printable
+from evosearch.forecast import Check
+from evosearch.runs.comparison import Comparison
+from evosearch.runs.folder import REPORT
+from evosearch.runs.records import Record
+from evosearch.runs.result import Result, Standing
 from evosearch.terminal.verdict import verdict
-
-if TYPE_CHECKING:
-    from evosearch.runs.comparison import Comparison
-    from evosearch.runs.result import Result, Standing
+from evosearch.text import dollars, duration, number, printable
 
 
-def summary(result: "Result") -> str:
+def summary(result: Result) -> str:
     best, spent = result.best, result.spent
     split = ", ".join(f"{count} {family}" for family, count in spent.by_operator.items())
     tokens = spent.prompt_tokens + spent.completion_tokens
-    dollars = "" if spent.dollars is None else f", ${spent.dollars:.4f}"
     lines = [
         *verdict(result),
         "",
@@ -22,18 +20,51 @@ def summary(result: "Result") -> str:
         f"Start   {_standing(result.start)}",
         f"Best    {_standing(best)}",
         f"Spent   {spent.queries} queries ({split})",
-        f"        {tokens:,} tokens{dollars}, {spent.seconds:.0f} s",
+        f"        {tokens:,} tokens{dollars(spent.dollars)}, {spent.seconds:.0f} s",
         *_arms(result),
         *[f"Tuned   with {spent.tuning_evaluations:,} evaluations"]
         * bool(spent.tuning_evaluations),
         f"Wasted  {spent.duplicates} duplicates, {spent.twins} that behaved like another, "
         f"{spent.failures} failures",
         f"Winner  {result.folder / best.path if best.path else 'none yet'}",
+        *[f"Report  {result.folder / REPORT}"] * (result.folder / REPORT).exists(),
     ]
     return printable("\n".join(lines))
 
 
-def _comparison(comparison: "Comparison") -> list[str]:
+def described(record: Record) -> str:
+    parents = f" of {', '.join(map(str, record.parents))}" if record.parents else ""
+    origin = f"{record.operator}{parents}, for {record.policy}: " if record.family else ""
+    parts = {
+        "Prompt": record.prompt,
+        "Reply": record.reply,
+        "Candidate": record.candidate,
+        "Metrics": "\n".join(f"{name}: {number(value)}" for name, value in record.metrics.items()),
+        "Feedback": record.feedback,
+        "Error": record.error,
+    }
+    heading = f"Query {record.query}, {origin}{record.fate}, score {number(record.score)}"
+    return printable("\n\n".join([heading, *(_part(*part) for part in parts.items() if part[1])]))
+
+
+def checked(check: Check) -> str:
+    tokens = f"{check.tokens:,} tokens{dollars(check.dollars)} and " if check.tokens else ""
+    lines = [
+        *[_part("The first prompt", check.prompt), "---", ""] * bool(check.prompt),
+        "The task is valid.",
+        f"Start     {number(check.start)}",
+        f"Estimate  about {tokens}{duration(check.seconds)} for {check.queries:,} queries,",
+        f"          {check.basis}",
+        *check.advice,
+    ]
+    return printable("\n".join(lines))
+
+
+def _part(title: str, text: str | None) -> str:
+    return f"--- {title}\n{(text or '').rstrip()}"
+
+
+def _comparison(comparison: Comparison) -> list[str]:
     lines = [
         f"On {comparison.items} test items, scored by {comparison.scoring}:",
         f"  {'':24}{comparison.metric + ' (95%)':24}the winner's gain",
@@ -53,7 +84,7 @@ def _comparison(comparison: "Comparison") -> list[str]:
     return [*lines, ""]
 
 
-def _arms(result: "Result") -> list[str]:
+def _arms(result: Result) -> list[str]:
     return [
         f"{'' if row else 'Earned':8}{name} ({arm.kind}): {arm.queries} queries, "
         f"{arm.improvements} new bests, gaining {number(arm.gain)}"
@@ -61,7 +92,7 @@ def _arms(result: "Result") -> list[str]:
     ]
 
 
-def _standing(standing: "Standing") -> str:
+def _standing(standing: Standing) -> str:
     held_out = (
         "" if standing.test_score is None else f"  (test split: {number(standing.test_score)})"
     )

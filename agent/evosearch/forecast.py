@@ -1,0 +1,48 @@
+"""What `evo check` finds: the start's score, the first prompt, and what a run should cost."""
+
+from typing import NamedTuple, Self
+
+from pydantic import BaseModel
+
+from evosearch.search.budget import NOTHING, Cost
+from evosearch.search.candidate import Candidate
+from evosearch.task import Task
+
+
+class Forecast(NamedTuple):
+    cost: Cost  # of all the budget's queries
+    basis: str  # how that was found, in words
+    prompt: str | None = None
+    advice: tuple[str, ...] = ()
+
+
+class Check(BaseModel):
+    start: float | None  # its score on the split that the search uses
+    prompt: str | None
+    queries: int  # as many as the budget's other caps allow
+    tokens: int
+    dollars: float | None
+    seconds: float
+    basis: str
+    advice: list[str]
+
+    @classmethod
+    def of(cls, task: Task, start: Candidate | None, forecast: Forecast) -> Self:
+        caps, advice = task.budget, list(forecast.advice)
+        share, limit = min(
+            (cap / need if (cap := getattr(caps, name)) and need else 1, name)
+            for name, need in forecast.cost._asdict().items()
+        )
+        if share < 1:
+            advice.append(f"budget.{limit} will end the run before its {caps.queries:,} queries.")
+        cost = NOTHING.plus(forecast.cost, share := min(share, 1))
+        return cls(
+            start=task.score_of(start.utility) if start and start.viable else None,
+            prompt=forecast.prompt,
+            queries=int(caps.queries * share),
+            tokens=round(cost.tokens),
+            dollars=cost.dollars if any(model.price for model in task.models) else None,
+            seconds=round(cost.seconds, 2),
+            basis=forecast.basis,
+            advice=advice,
+        )

@@ -1,0 +1,97 @@
+"""Every candidate as a row of plain values, for the report, `evo show` and a data frame."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+from evosearch.runs.history import History
+from evosearch.search.candidate import FAILED, START, Candidate
+from evosearch.task import ExemplarTask, ProgramTask, Task
+
+Fate = Literal[
+    "start", "new best", "scored", "partial", "dropped", "twin", "duplicate", "failed", "unusable"
+]
+
+
+class Record(NamedTuple):
+    query: int  # starts count down from 0
+    policy: str
+    operator: str
+    family: str | None
+    parents: tuple[int, ...]
+    score: float | None  # on the split that the search uses; an estimate, if it was dropped
+    fate: Fate
+    gain: float  # by how much it beat the best before it
+    error: str | None
+    tokens: int  # for proposing it
+    metrics: dict[str, float]
+    feedback: str
+    candidate: str | None
+    prompt: str | None
+    reply: str | None
+
+
+def records(history: History, task: Task) -> Iterator[Record]:
+    """In the order in which they were scored."""
+    exchanges = history.exchanges()
+    for candidate, fate, gain in fates(history):
+        query, evaluation, genome = candidate.query, candidate.evaluation, candidate.genome
+        yield Record(
+            query.id,
+            query.policy,
+            query.operator,
+            None if fate == "start" else query.family.value,
+            query.parents,
+            task.score_of(candidate.utility) if candidate.utility > FAILED else None,
+            fate,
+            gain,
+            evaluation.error,
+            history.tokens[query.id],
+            evaluation.metrics,
+            evaluation.feedback,
+            None if genome is None else text_of(genome, history, task),
+            *exchanges.pop(query.key, (None, None)),
+        )
+
+
+def fates(history: History) -> Iterator[tuple[Candidate, Fate, float]]:
+    best, seen = FAILED, set[tuple[float, ...]]()
+    for candidate in history.candidates.values():
+        fate = _fate(candidate, best, seen)
+        gained = fate == "new best" and best > FAILED
+        yield candidate, fate, candidate.utility - best if gained else 0.0
+        if candidate.viable:
+            best = max(best, candidate.utility)
+            seen.add(candidate.evaluation.behaviour)
+
+
+def text_of(genome: Any, history: History, task: Task) -> str:
+    if isinstance(task, ExemplarTask):
+        return "\n".join(f"[{label}] {text}" for text, label in exemplars_of(genome, history))
+    if not isinstance(task, ProgramTask):
+        return json.dumps(genome, ensure_ascii=False)
+    if isinstance(genome, str):
+        return genome
+    return "\n".join(f"==> {name} <==\n{text}" for name, text in genome.items())
+
+
+def exemplars_of(genome: list[int], history: History) -> list[list[str]]:
+    """Each one's text and label, in the order shown."""
+    return [history.registration["sources"]["candidates"][index] for index in genome]
+
+
+def _fate(candidate: Candidate, best: float, seen: set[tuple[float, ...]]) -> Fate:
+    evaluation = candidate.evaluation
+    if candidate.id <= START.id:
+        return "start"
+    if candidate.genome is None:
+        return "unusable"
+    if candidate.duplicate:
+        return "duplicate"
+    if evaluation.error:
+        return "failed"
+    if evaluation.partial:
+        return "partial" if evaluation.behaviour else "dropped"
+    if candidate.utility > best:
+        return "new best"
+    return "twin" if evaluation.behaviour in seen else "scored"

@@ -1,0 +1,77 @@
+"""The verdict in sentences, for the terminal and the report alike."""
+
+from collections.abc import Iterator
+
+from evosearch.runs.result import Result
+from evosearch.runs.screening import Hindsight, Screen
+from evosearch.screen.gate import LEAST_QUERIES
+from evosearch.text import number
+
+REFUSED = "Refused: a search is unlikely to pay here."
+UNDEFINED = "Nothing beat the floor: R_screen is undefined, so the screen cannot refuse."
+
+
+def headline(result: Result) -> str:
+    screen = result.screen
+    return {
+        "searched": "Searched, by --force." if screen.refused else "Searched.",
+        "passed": "Passed, for want of evidence."
+        if screen.too_small or screen.r_screen is None
+        else "Passed: a search looks worth its cost.",
+        "refused": f"{REFUSED} The winner is the screen's best.",
+        "stopped": "Stopped early.",
+        "unfinished": "Still running, or killed. This is the run so far.",
+    }[result.verdict]
+
+
+def findings(result: Result) -> Iterator[str]:
+    screen = result.screen
+    if screen.cheap is not None:
+        yield _finding(screen)
+    elif result.verdict == "searched":
+        yield "One policy ran alone, without the screen."
+    elif result.verdict == "stopped":
+        yield "The screen did not finish."
+    if screen.amended and screen.cheap is not None:
+        yield f"Changed since the screen's terms were registered: {', '.join(screen.amended)}."
+    if result.reason:
+        yield f"Ended because: {result.reason}"
+    if screen.hindsight:
+        yield from _hindsight(screen.hindsight, screen)
+    projected = result.verdict == "refused" and screen.method == "projected"
+    if projected and 0 <= (screen.frontier or 0) < (screen.floor or 0) / 10:
+        yield "This takes 0 as the least possible score."
+
+
+def baselines(screen: Screen) -> dict[str, float | None]:
+    """The policy that measures the frontier goes on where the cheap tier ended."""
+    return {"continued" if n == "frontier" else n: best for n, best in screen.baselines.items()}
+
+
+def _finding(screen: Screen) -> str:
+    if screen.too_small:
+        return (
+            f"The budget is too small to judge: the screen needs {LEAST_QUERIES} queries to see a "
+            "trend, and does not refuse on fewer. Raise budget.queries, or screen.queries."
+        )
+    if screen.r_screen is None or screen.interval is None:
+        return UNDEFINED
+    low, high = screen.interval
+    return (
+        f"R_screen = {screen.r_screen:.3f} (interval {low:.2f} to {high:.2f}): the cheap tier's "
+        f"share of what is reachable. The screen refuses at {screen.threshold:.2f}."
+    )
+
+
+def _hindsight(hindsight: Hindsight, screen: Screen) -> Iterator[str]:
+    if hindsight.beat_cheap:
+        yield (
+            f"Evolution beat the cheap tier by {number(hindsight.gain)}, and "
+            f"{'beat' if hindsight.beat_frontier else 'did not beat'} the {screen.method} frontier."
+        )
+    else:
+        yield "Evolution beat neither the screen's best nor the frontier."
+    share = hindsight.cheap_share
+    had = "Nothing gained" if share is None else f"The cheap tier had {share:.1%} of the result"
+    choice = "refusing" if screen.refused else "passing"
+    yield f"{had}, so {choice} was {'right' if hindsight.verdict_right else 'wrong'}."
