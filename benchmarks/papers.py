@@ -63,7 +63,7 @@ def gaussian(panels: list[Axes]) -> None:
             axes.plot(n, best, label=label)
         axes.set(title=f"μ = {mu}: {growth}", xlabel="Queries, n")
     panels[0].plot(n, 2 * np.sqrt(2 * np.log(n)), "k:", label="the limiting rate")
-    panels[0].set(xscale="log", ylabel="Best of n (median)")
+    panels[0].set(xscale="log", ylabel="Best of n (median)", ylim=(0, 9.5))
     panels[2].set(yscale="log", ylim=(1, None))
 
 
@@ -85,7 +85,7 @@ def three_operators(panels: list[Axes]) -> None:
         print(f"three_operators, {name}: {best[[n - 1 for n in budgets]]}", flush=True)
         panels[1].plot(np.arange(1, 1001), best, label=name)
     panels[1].set(title="Our allocator and pool", xlabel="Queries")
-    panels[1].legend(frameon=False)
+    panels[1].legend(frameon=False, loc=(0.03, 0.56), ncols=2)
     for axes in panels:
         axes.axhline(2.75, color="black", linestyle=":")
         axes.set(ylim=(-0.1, 3.1))
@@ -104,10 +104,11 @@ def parity(panels: list[Axes]) -> None:
 
 if __name__ == "__main__":
     with ProcessPoolExecutor() as pool:
-        for draw, count in ((gaussian, 3), (three_operators, 2), (parity, 2)):
+        plots = [(gaussian, 3, "upper left"), (three_operators, 2, (0.35, 0.12)), (parity, 2, "best")]
+        for draw, count, legend in plots:
             figure = Figure(figsize=(10, 3.4), dpi=110, layout="constrained")
             draw(panels := list(figure.subplots(1, count)))
-            panels[0].legend(frameon=False)
+            panels[0].legend(frameon=False, loc=legend)
             for axes in panels:
                 axes.spines[["top", "right"]].set_visible(False)
             figure.savefig(Path(sys.argv[1], f"{draw.__name__}.png"))

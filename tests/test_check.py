@@ -14,7 +14,7 @@ import evosearch
 from conftest import EVALUATOR, evo
 from evosearch.bundled import bundled
 from evosearch.taskfile import json_schema
-from scripted import biased, climbing
+from scripted import Raw, biased, climbing, completion, prompt_of
 
 PRICED = {"price": {"prompt": 1, "completion": 10}}
 
@@ -47,9 +47,15 @@ def test_tuning_is_not_suggested_for_a_slow_evaluator_and_a_broken_one_exits_2(s
 
 
 def test_exemplars_are_estimated_within_a_factor_of_two(serve, exemplar_task):
-    task = exemplar_task(serve(biased))
+    def billed_by_length(body):
+        reply = biased(body)
+        reply = reply if isinstance(reply, Raw) else completion(reply)
+        reply.body["usage"] = {"prompt_tokens": len(prompt_of(body)) // 4, "completion_tokens": 1}
+        return reply
+
+    task = exemplar_task(serve(billed_by_length))
     found, spent = evosearch.check(task), evosearch.search(task, force=True).spent
-    assert found.prompt.count("Text:") == 4 + 1
+    assert (found.prompt.count("Text:"), found.start) == (4 + 1, 0.5)
     assert 0.5 < found.tokens / (spent.prompt_tokens + spent.completion_tokens) < 2
 
 

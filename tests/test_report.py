@@ -77,7 +77,7 @@ def test_a_program_run_from_top_to_bottom(serve, program_task, home, visit):
     expect(page.locator(".added")).to_have_text(f"+ return {result.best.score:.6f}")
     assert page.locator("img").evaluate_all("all => all.map(i => i.naturalWidth > 0)") == [True] * 2
     assert page.locator(".chart .legend").count() == 4
-    for name in ("greedy", "beam", "projected frontier"):
+    for name in ("greedy", "beam", "frontier"):
         expect(page.locator("#progress .legend")).to_contain_text(name)
     ancestors = page.evaluate("ancestry.data.flatMap(trace => trace.customdata ?? [])")
     assert {result.best.query, *table.parents[result.best.query]} <= set(ancestors)

@@ -105,10 +105,13 @@ class Engine:
         async with self._opened() as plan:
             try:
                 await self._loop().starts()
+                start = self._history.start
+                works = start and not start.evaluation.error
+                utility = await self._problem.validate(start) if start and works else None
                 forecast = await self._problem.forecast(plan, sample)
             except Exhausted as limit:
                 raise TaskError(f"the run cannot start: {limit}") from None
-        return Check.of(self._task, self._history.start, forecast)
+        return Check.of(self._task, utility, forecast)
 
     def deliver(self, outcome: Outcome, reason: str | None) -> Result:
         """Write the winner, the result and the report, and close this stretch of the journal."""

@@ -5,7 +5,6 @@ from typing import NamedTuple, Self
 from pydantic import BaseModel
 
 from evosearch.search.budget import NOTHING, Cost
-from evosearch.search.candidate import Candidate
 from evosearch.task import Task
 
 
@@ -17,7 +16,7 @@ class Forecast(NamedTuple):
 
 
 class Check(BaseModel):
-    start: float | None  # its score on the split that the search uses
+    start: float | None  # its score
     prompt: str | None
     queries: int  # as many as the budget's other caps allow
     tokens: int
@@ -27,7 +26,7 @@ class Check(BaseModel):
     advice: list[str]
 
     @classmethod
-    def of(cls, task: Task, start: Candidate | None, forecast: Forecast) -> Self:
+    def of(cls, task: Task, start: float | None, forecast: Forecast) -> Self:
         caps, advice = task.budget, list(forecast.advice)
         share, limit = min(
             (cap / need if (cap := getattr(caps, name)) and need else 1, name)
@@ -37,7 +36,7 @@ class Check(BaseModel):
             advice.append(f"budget.{limit} will end the run before its {caps.queries:,} queries.")
         cost = NOTHING.plus(forecast.cost, share := min(share, 1))
         return cls(
-            start=task.score_of(start.utility) if start and start.viable else None,
+            start=None if start is None else task.score_of(start),
             prompt=forecast.prompt,
             queries=int(caps.queries * share),
             tokens=round(cost.tokens),

@@ -13,7 +13,7 @@ from evosearch.errors import TaskError
 from evosearch.exemplars.baselines import ExemplarBaselines
 from evosearch.exemplars.context import require_room
 from evosearch.exemplars.data import Example, load_splits
-from evosearch.exemplars.examiner import Examiner, Response
+from evosearch.exemplars.examiner import MARGIN, Examiner, Response
 from evosearch.exemplars.export import exported
 from evosearch.exemplars.grading import Grader, Grades, LabelGrader, TextGrader
 from evosearch.exemplars.holdout import Holdout
@@ -128,7 +128,7 @@ class ExemplarProblem:
         return Test(utility, findings=findings)
 
     async def forecast(self, plan: Plan, sample: bool) -> Forecast:
-        """The start has been scored, which shows the model's pace."""
+        """The start has been validated, which shows the model's pace."""
         task, shown = self._task, range(self._task.shots)
         basis = "from scoring the start, whose prompt is shorter; --sample times a whole set"
         if sample or not self._meter.settings.served:
@@ -139,7 +139,7 @@ class ExemplarProblem:
         each = self._examiner.bound(shown, self._items[:32])
         cost = self._examiner.estimate(NOTHING.plus(each, items), items).plus(self.closing_cost())
         prompt = self._meter.model.text_of(self._prompt.render(shown, self._items[0].text))
-        return Forecast(cost, f"{basis}, at {TYPICAL_ITEMS} items a set", prompt)
+        return Forecast(NOTHING.plus(cost, 1 / MARGIN), f"{basis}, at {TYPICAL_ITEMS} items a set", prompt)
 
     def controls(
         self, candidates: Sequence[Candidate], cheap: Candidate | None

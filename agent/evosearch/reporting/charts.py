@@ -12,7 +12,6 @@ from evosearch.runs.records import Record
 from evosearch.runs.stored import Run
 from evosearch.search.candidate import Family
 from evosearch.search.policies import Evolution
-from evosearch.text import number
 
 Figure = dict[str, Any]
 
@@ -60,7 +59,7 @@ def _progress(run: Run, rows: Sequence[Record]) -> Figure | None:
     ]
     layout = _layout("Queries", f"Score ({'higher' if sign > 0 else 'lower'} is better)")
     if screen.ledger and screen.frontier is not None:
-        levels.append(_level(f"{screen.method} frontier", screen.frontier, end, RED, "dash"))
+        levels.append(_level("frontier", screen.frontier, end, RED, "dash"))
         label = {"text": "screen", "textposition": "top left", "font": {"color": GREY}}
         span = {"x0": 0, "x1": screen.ledger.spent.queries, "y0": 0, "y1": 1, "yref": "paper"}
         shade = {"type": "rect", "fillcolor": "#f1f3f6", "line": {"width": 0}, "layer": "below"}
@@ -70,7 +69,7 @@ def _progress(run: Run, rows: Sequence[Record]) -> Figure | None:
     seen = [*best["y"], *(level["y"][0] for level in levels), ranked[len(ranked) // 3]]
     margin = (max(seen) - min(seen)) * 0.08 or abs(seen[0]) * 0.08 or 1
     layout["yaxis"]["range"] = [min(seen) - margin, max(seen) + margin]
-    points = _points(_thinned(scored), {"size": 5, "opacity": 0.45})
+    points = _points(_thinned(scored), {"size": 6, "opacity": 0.6})
     return {"data": [*points, *levels, best], "layout": layout}
 
 
@@ -134,6 +133,8 @@ def _ancestry(run: Run, rows: Sequence[Record]) -> Figure | None:
         )
         family += list(unmet)[: MAX_ANCESTORS - len(family)]
     members = [by_query[query] for query in family if by_query[query].score is not None]
+    if len(members) < 2:
+        return None
     links = [(by_query[p], child) for child in members for p in child.parents if p in family]
     edges = {
         "x": [x for parent, child in links for x in (parent.query, child.query, None)],
@@ -168,7 +169,7 @@ def _points(rows: Sequence[Record], marker: dict[str, float]) -> Iterator[Figure
 
 def _level(name: str, score: float, end: int, colour: str, dash: str) -> Figure:
     return {
-        "name": f"{escape(name)} {number(score, digits=4)}",
+        "name": escape(name),
         "x": [0, end],
         "y": [score, score],
         "mode": "lines",
@@ -181,7 +182,7 @@ def _layout(x: str, y: str, **yaxis: Any) -> Figure:
     return {
         "xaxis": axis | {"title": {"text": x, "standoff": 6}},
         "yaxis": axis | {"title": {"text": y, "standoff": 8}} | yaxis,
-        "legend": {"orientation": "h", "y": 1.01, "yanchor": "bottom", "traceorder": "normal"},
+        "legend": {"orientation": "h", "y": 1.01, "yanchor": "bottom", "traceorder": "normal", "x": 0, "xref": "container"},
         "showlegend": True,
         "margin": {"l": 8, "r": 8, "t": 8, "b": 8},
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},

@@ -25,6 +25,7 @@ def write_report(run: Run) -> Path:
         result=result,
         screen=result.screen,
         headline=wording.headline(result),
+        outcome=wording.outcome(result),
         findings=list(wording.findings(result)),
         winner=winner.shown(run),
         charts=charts.figures(run, rows),

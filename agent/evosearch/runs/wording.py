@@ -24,6 +24,16 @@ def headline(result: Result) -> str:
     }[result.verdict]
 
 
+def outcome(result: Result) -> str:
+    """The winner against the start, on the held-out split if there is one."""
+    best, start, held_out = result.best, result.start, result.best.test_score is not None
+    ours, theirs = (best.test_score, start.test_score) if held_out else (best.score, start.score)
+    if ours is None:
+        return ""
+    against = "" if theirs is None else f", against {number(theirs, 4)} for the start"
+    return f"The best candidate scores {number(ours, 4)}{' held out' * held_out}{against}."
+
+
 def findings(result: Result) -> Iterator[str]:
     screen = result.screen
     if screen.cheap is not None:
