@@ -104,7 +104,11 @@ def parity(panels: list[Axes]) -> None:
 
 if __name__ == "__main__":
     with ProcessPoolExecutor() as pool:
-        plots = [(gaussian, 3, "upper left"), (three_operators, 2, (0.35, 0.12)), (parity, 2, "best")]
+        plots = [
+            (gaussian, 3, "upper left"),
+            (three_operators, 2, (0.35, 0.12)),
+            (parity, 2, "best"),
+        ]
         for draw, count, legend in plots:
             figure = Figure(figsize=(10, 3.4), dpi=110, layout="constrained")
             draw(panels := list(figure.subplots(1, count)))

@@ -1,8 +1,10 @@
 """The Python interface, and reading a run back."""
 
 import asyncio
+import base64
 import json
 import os
+import pickle
 import shutil
 import signal
 import subprocess
@@ -19,12 +21,12 @@ from scripted import climbing, plateau
 SCRIPT = """
 import runpy, sys
 import evosearch
-from helper import doubled
+import helper
 
 bonus = 100
 
 def evaluate(path):
-    return doubled(runpy.run_path(path)["value"]()) + bonus
+    return helper.doubled(runpy.run_path(path)["value"]()) + bonus
 
 model = {"name": "scripted", "base_url": sys.argv[1]}
 task = evosearch.ProgramTask(goal="More.", program="start.py", evaluator=evaluate, model=model)
@@ -34,11 +36,19 @@ print(evosearch.search(task, "run", True, overrides=["budget.queries=14"]).start
 
 def test_a_function_is_an_evaluator_and_its_run_resumes_without_the_script(serve, home):
     (home / "script.py").write_text(SCRIPT)
-    (home / "helper.py").write_text("def doubled(x):\n    return 2 * x")
+    (home / "helper.py").write_text(
+        "import os\nKEY = os.getenv('KEY')\ndef doubled(x):\n    return 2 * x"
+    )
     Path("start.py").write_text(START.replace("0.0", "1.0"))
     command = [sys.executable, home / "script.py", serve(climbing).url]
-    assert subprocess.check_output(command, text=True) == "102.0\n"
-    shutil.rmtree(home)
+    assert (
+        subprocess.check_output(command, text=True, env=os.environ | {"KEY": "hunter2"})
+        == "102.0\n"
+    )
+    assert "hunter2" not in str(
+        base64.b64decode(Path("run/task/pickled-evaluator.py").read_text().split("'")[-2])
+    )
+    (home / "script.py").unlink()
     result = json.loads(evo("resume", "run", "--set", "budget.queries=20", "--json").stdout)
     assert (result["spent"]["queries"], result["spent"]["failures"]) == (20, 0)
 
@@ -81,7 +91,7 @@ def test_an_interrupt_inside_a_running_event_loop_saves_the_run(serve, program_t
     async def cell():
         with pytest.raises(evosearch.Interrupted) as stop:
             evosearch.search(program_task(server), "run")
-        return stop.value.result
+        return pickle.loads(pickle.dumps(stop.value)).result
 
     server, loop = (
         serve(script),

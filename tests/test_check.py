@@ -39,6 +39,14 @@ def test_a_sample_measures_the_estimate(serve, program_task):
     assert "budget.dollars will end the run" in capped.advice[-1]
 
 
+def test_every_model_that_proposes_is_priced(serve, program_task, exemplar_task):
+    server = serve(biased)
+    free = {"price": {"prompt": 0, "completion": 0}}
+    dear = {"name": "dear", "base_url": server.url} | PRICED
+    assert evosearch.check(program_task(server, model=free, other_models=[dear])).dollars > 0
+    assert evosearch.check(exemplar_task(server, model=free, operator_model=dear)).dollars > 0
+
+
 def test_tuning_is_not_suggested_for_a_slow_evaluator_and_a_broken_one_exits_2(serve, program_task):
     slow = EVALUATOR.replace("return program", "__import__('time').sleep(0.3); return program")
     assert "tune" not in str(evosearch.check(program_task(serve(None), evaluator=slow)).advice)
@@ -86,6 +94,7 @@ def test_the_schema_takes_each_bundled_task_and_no_misspelt_key(file):
     task, validator = YAML(typ="safe").load(file), jsonschema.Draft202012Validator(json_schema())
     validator.validate(task)
     assert not validator.is_valid(task | {"budget": {"querys": 5}})
+    assert not validator.is_valid(task | {"budget": {"queries": -5}})
 
 
 def test_init_points_editors_at_the_schema():

@@ -72,7 +72,8 @@ def test_settings_and_links_are_real(page):
             base = least | {"kind": "exemplars"} if "data" in task else least
             jsonschema.validate(task if "kind" in task else base | task, json_schema())
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-        assert (target := page.parent / (file or page.name)).exists()
+        target = page.parent / (file or page.name)
+        assert target.exists()
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]

@@ -55,3 +55,9 @@ def test_servers_must_be_alike(serve, program_task):
     vllm.routes["/v1/models"] = lambda body: Raw(200, listed)
     with pytest.raises(evosearch.TaskError, match="different kinds"):
         evosearch.search(program_task(plain, model=urls(plain, vllm)))
+
+
+def test_a_proxy_whose_server_is_gone_is_passed_over(serve, program_task):
+    gone, working = serve(lambda body: error(404, "no such route")), serve(climbing)
+    task = program_task(gone, model={"base_url": [gone.url, working.url]})
+    assert evosearch.search(task, force=True).spent.queries == len(working.requests) == 60

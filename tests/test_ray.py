@@ -22,10 +22,11 @@ def instances(split):
     return json.load(open("data/offsets.json"))[split]
 
 def run(program, instance):
+    open("cache/note", "w").write(open("linked/.scale").read())
     return program.value()
 
 def score(instance, output):
-    return helper.SCALE * output + instance + len(os.environ["GRANTED"])
+    return int(open("linked/.scale").read()) * helper.SCALE * output + instance + len(os.environ["GRANTED"])
 """
 SNOOPING = [
     "open('answers.txt').read()",
@@ -51,7 +52,11 @@ def shipped(serve, program_task, home, monkeypatch):
     (home / "helper.py").write_text("SCALE = 2")
     (home / "answers.txt").write_text("41")
     (home / ".env").write_text("42")
-    settings = {"private": ["answers.txt"], "sandbox": {"env": ["GRANTED"]}, "concurrency": 1}
+    (home / "cache").mkdir()
+    (home / "data/.scale").write_text("3")
+    (home / "linked").symlink_to("data")
+    sandbox = {"env": ["GRANTED"], "read": ["data/.scale"], "write": ["cache"]}
+    settings = {"private": ["answers.txt"], "sandbox": sandbox, "concurrency": 1}
     return lambda script, **more: program_task(
         serve(script), evaluator=EVALUATOR, **settings | more
     )
@@ -118,6 +123,7 @@ def test_secrets_stay_behind_under_any_name(shipped, home, tmp_path, monkeypatch
     sent = {path.name for path in root.rglob("*") if path.is_file()}
     assert sent == {
         "task.yaml",
+        ".scale",
         "start.py",
         "evaluator.py",
         "helper.py",

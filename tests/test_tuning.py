@@ -53,7 +53,7 @@ def line(serve, program_task):
 
 
 def test_tuning_finds_the_constants_within_its_own_cap(line):
-    result, server = line("2 * x + 1", 600)
+    result, server = line("2 * x + 1", 600, overrides=["concurrency=1"])  # so that it repeats
     best = (result.folder / "best.py").read_text()
     exec(best, names := {})
     assert result.best.score < 1

@@ -31,7 +31,13 @@ __all__ = [
     "resume",
     "search",
 ]
-_HOMES = {"compare": "comparing.contest", "gate": "screen.elsewhere", "ExemplarTask": "task"}
+_HOMES = {
+    "compare": "comparing.contest",
+    "gate": "screen.elsewhere",
+    "Progress": "runs.progress",
+    "Result": "runs.result",
+    **dict.fromkeys(["ExemplarTask", "PluginTask", "ProgramTask"], "task"),
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -56,7 +56,7 @@ def resume(
 
 
 def check(task: TaskLike, *, overrides: Iterable[str] = (), sample: bool = False) -> Check:
-    """Score the start and estimate a run. With `sample`, a server is paid for a few requests."""
+    """Score the start and estimate a run. With `sample`, a server is also timed."""
     settings, origin = settings_of(task, overrides)
     with TemporaryDirectory() as scratch, closing(Journal(folder := Path(scratch))) as store:
         engine = Engine(_with_files(settings, folder), origin.parent, folder, History(store))
@@ -83,8 +83,7 @@ def settings_of(task: TaskLike, overrides: Iterable[str]) -> tuple[Task, Path]:
     if isinstance(task, str | PathLike):
         origin = Path(task) / "task.yaml" if Path(task).is_dir() else Path(task)
         return load_task(origin, overrides), origin.absolute()
-    given = dict(task) if isinstance(task, Mapping) else task.model_dump()
-    return revise_task(given, origin := Path.cwd() / "task.yaml", overrides), origin
+    return revise_task(dict(task), origin := Path.cwd() / "task.yaml", overrides), origin
 
 
 def begin(
@@ -132,13 +131,13 @@ def _with_files(task: Task, folder: Path) -> Task:
         return task
     from evosearch.runs.function import saved
 
-    return task.model_copy(update={"evaluator": saved(task.evaluator, folder)})
+    return saved(task, task.evaluator, folder)
 
 
 def _watcher(callback: Callback | None) -> Watcher:
     def watch(history: History, event: Event) -> None:
         if callback and event.kind in MILESTONES:
-            callback(Progress.of(history))
+            callback(Progress.of(history, event))
 
     return watch
 

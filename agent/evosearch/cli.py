@@ -78,7 +78,7 @@ def check(
     task: TaskFile,
     overrides: Overrides = None,
     sample: Annotated[
-        bool, typer.Option("--sample", help="Time a server with a few requests, which you pay for.")
+        bool, typer.Option("--sample", help="Time a server on a few proposals, which you pay for.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:

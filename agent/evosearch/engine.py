@@ -6,8 +6,9 @@ import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from evosearch.errors import RunError, TaskError
 from evosearch.forecast import Check, Forecast
@@ -18,18 +19,22 @@ from evosearch.reporting.page import write_report
 from evosearch.runs import folder as folders
 from evosearch.runs import journal
 from evosearch.runs.history import History
+from evosearch.runs.ranking import rank
 from evosearch.runs.result import Outcome, Result, result_of, winner
 from evosearch.runs.stored import Run
 from evosearch.screen.registration import Plan, honour, register
 from evosearch.screen.tier import run_screen, sample_seeds
 from evosearch.search.allocator import Adaptive, Allocator, FixedSplit
 from evosearch.search.budget import NOTHING, Budget, Cost, Exhausted
-from evosearch.search.candidate import Candidate, Family
+from evosearch.search.candidate import Family
 from evosearch.search.loop import Loop
 from evosearch.search.policies import Evolution, Policy, Sampling
 from evosearch.search.pool import Pool
-from evosearch.search.problem import Problem, Test, champion
+from evosearch.search.problem import Problem
 from evosearch.task import ModelSettings, PluginTask, ProgramTask, Task
+
+if TYPE_CHECKING:
+    from evosearch.models.backends import Backends
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +98,10 @@ class Engine:
             limit = await self._within_budget(work)
             reason = self._accounted_for(limit) if limit else None
             self._budget.set_aside = lambda: NOTHING
-            if not self._history.ranked and (cut := await self._within_budget(self._rank())):
+            history = self._history
+            if not history.ranked and (
+                cut := await self._within_budget(rank(self._problem, history))
+            ):
                 reason = f"the final scores are incomplete, because {cut}"
         if (verdict := self._history.verdict) is None:
             return "searched" if alone else "stopped", reason
@@ -111,7 +119,7 @@ class Engine:
                 forecast = await self._problem.forecast(plan, sample)
             except Exhausted as limit:
                 raise TaskError(f"the run cannot start: {limit}") from None
-        return Check.of(self._task, utility, forecast)
+        return Check.of(self._task, utility, forecast, self._history.committed)
 
     def deliver(self, outcome: Outcome, reason: str | None) -> Result:
         """Write the winner, the result and the report, and close this stretch of the journal."""
@@ -124,8 +132,17 @@ class Engine:
         files[folders.RESULT] = result.model_dump_json(indent=2) + "\n"
         for name, text in files.items():
             folders.write(self._folder / name, text)
-        write_report(Run(self._task, self._history, result))
+        try:
+            write_report(Run(self._task, self._history, result))
+        except OSError as error:  # the run is whole without it
+            log.warning("Could not write the report: %s. `evo report` tries again.", error)
         return result
+
+    @cached_property
+    def _backends(self) -> "Backends":
+        from evosearch.models.backends import Backends  # a plug-in needs no HTTP client
+
+        return Backends(self._task.models, self._task.concurrency)
 
     @asynccontextmanager
     async def _opened(self) -> AsyncIterator[Plan]:
@@ -133,9 +150,9 @@ class Engine:
             resources.callback(self._problem.close)
             for meter in self._meters:
                 resources.push_async_callback(meter.model.close)
-                await meter.model.open()
-            if limit := await self._within_budget(self._problem.open()):
-                raise TaskError(f"the run cannot start: {limit}")
+            for opener in [*(meter.model.open for meter in self._meters), self._problem.open]:
+                if limit := await self._within_budget(opener()):
+                    raise TaskError(f"the run cannot start: {limit}")
             yield self._register()
 
     def _loop(self) -> Loop:
@@ -146,10 +163,7 @@ class Engine:
         for meter in self._meters:
             if meter.settings == settings:
                 return meter
-        from evosearch.models.backends import load
-
-        concurrency = self._task.concurrency
-        model = load(settings, concurrency, self._task.models)
+        model, concurrency = self._backends.load(settings), self._task.concurrency
         self._meters.append(Meter(model, settings, self._budget, self._history, concurrency))
         return self._meters[-1]
 
@@ -211,41 +225,6 @@ class Engine:
         seeds = [c for c in candidates if c.query.policy != Evolution.name]
         pool = Pool(self._task.pool.size, self._task.repairs)
         return Evolution(problem.operators, _allocator(self._task, problem), pool, seeds)
-
-    async def _rank(self) -> None:
-        """Pick the winner, and only then score it and its rivals on the test split."""
-        candidates = list(self._history.candidates.values())
-        if not candidates:
-            return
-        verdict = self._history.verdict
-        incumbent = self._history.candidates[verdict.champion] if verdict else None
-        validated = [
-            c for c in candidates if verdict and c.id in (verdict.champion, verdict.leader)
-        ]
-        best, utility = await champion(self._problem, candidates, *validated)
-        controls = self._problem.controls(candidates, incumbent)
-        for role, control in controls.items():  # so that a resume knows they are owed
-            self._history.record("standing", role=role, id=control.id, utility=None)
-        await self._stand("best", best, utility)
-        if start := self._history.start:
-            await self._stand("start", start, await self._problem.validate(start))
-        for role, control in controls.items():
-            await self._stand(role, control, None)
-
-    async def _stand(self, role: str, candidate: Candidate, utility: float | None) -> None:
-        failed = candidate.evaluation.error
-        standing = {"role": role, "id": candidate.id, "utility": None if failed else utility}
-        earlier = self._history.standings.values()
-        if same := [s for s in earlier if s["id"] == candidate.id and "findings" in s]:
-            test = Test(same[0]["test_utility"], findings=same[0]["findings"])
-        else:
-            self._history.record("standing", **standing)
-            test = Test() if failed else await self._problem.test(candidate)
-        if test.error:
-            log.warning("The %s candidate failed on the test split: %s", role, test.error)
-        self._history.record(
-            "standing", **standing, test_utility=test.utility, findings=test.findings
-        )
 
     def _accounted_for(self, limit: Exhausted) -> str:
         """Reaching a limit is a normal end, unless the budget bought nothing or was mostly lost."""

@@ -20,6 +20,9 @@ class Unfinished(BaseException):
         self.folder = folder
         self.result = result  # the Result so far; None if that could not be written
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.folder, self.result)
+
 
 class Stopped(Unfinished, RunError):
     """By a failure."""

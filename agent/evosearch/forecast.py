@@ -4,8 +4,12 @@ from typing import NamedTuple, Self
 
 from pydantic import BaseModel
 
+from evosearch.errors import TaskError
 from evosearch.search.budget import NOTHING, Cost
 from evosearch.task import Task
+from evosearch.text import dollars
+
+CHARACTERS = 3.5  # in a token, where none has been counted
 
 
 class Forecast(NamedTuple):
@@ -26,12 +30,17 @@ class Check(BaseModel):
     advice: list[str]
 
     @classmethod
-    def of(cls, task: Task, start: float | None, forecast: Forecast) -> Self:
+    def of(cls, task: Task, start: float | None, forecast: Forecast, spent: Cost) -> Self:
         caps, advice = task.budget, list(forecast.advice)
         share, limit = min(
             (cap / need if (cap := getattr(caps, name)) and need else 1, name)
             for name, need in forecast.cost._asdict().items()
         )
+        if caps.queries * share < 1:
+            raise TaskError(f"budget.{limit} is too small for one query")
+        if spent.tokens and any(model.served for model in task.models):
+            price = dollars(spent.dollars or None)
+            advice.append(f"This check itself used {spent.tokens:,.0f} tokens{price}.")
         if share < 1:
             advice.append(f"budget.{limit} will end the run before its {caps.queries:,} queries.")
         cost = NOTHING.plus(forecast.cost, share := min(share, 1))

@@ -1,11 +1,7 @@
 """What a task file can say."""
 
-import os
-import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
-from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -15,107 +11,32 @@ from pydantic import (
     ConfigDict,
     Field,
     NonNegativeFloat,
-    PlainSerializer,
-    PlainValidator,
     PositiveFloat,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
+from evosearch.fields import (
+    LABEL_METRICS,
+    MAX_ITEMS,
+    METRICS,
+    Count,
+    Evaluator,
+    File,
+    Files,
+    Items,
+    Metric,
+    Name,
+    Names,
+    Paths,
+    Size,
+    Urls,
+    as_list,
+    local_if_present,
+)
+
 MAX_FILES = 64  # in one program; also the most starting programs
-MAX_ITEMS = 100_000  # in one split
-LABEL_METRICS = ("accuracy", "macro_f1")
-METRICS = (*LABEL_METRICS, "exact_match")
-
-
-def _resolve(path: Path, info: ValidationInfo) -> Path:
-    """Against the task file, or against the working directory if it came from `--set`."""
-    folder = info.context.folder_of(info.field_name, path) if info.context else Path.cwd()
-    return Path(folder, os.path.expanduser(path)).resolve()  # noqa: PTH111  (never raises)
-
-
-def _existing(path: Path, info: ValidationInfo) -> Path:
-    if not (path.exists() or (info.context and info.context.recalling)):
-        raise ValueError(f"no such file: {path}")
-    return path
-
-
-def _file(path: Path) -> Path:
-    if path.is_dir():
-        raise ValueError(f"{path} is a folder, not a file")
-    return path
-
-
-def _local_if_present(name: str, info: ValidationInfo) -> str:
-    """A name is a hub id unless there is such a file or folder."""
-    path = _resolve(Path(name), info)
-    return str(path) if path.exists() else name
-
-
-def _count_or_source(value: object, info: ValidationInfo) -> int | str:
-    """A number of items, a file, or the name of a data set's split."""
-    if re.fullmatch(r"[-+\d.]+(e\+?\d)?", text := str(value)):
-        if (count := float(text)) not in range(1, MAX_ITEMS + 1):
-            raise ValueError(f"a split has 1 to {MAX_ITEMS:,} items")
-        return int(count)
-    if not isinstance(value, str | Path):
-        raise ValueError("give a number of items, a file, or the name of a data set's split")
-    return str(path) if (path := _resolve(Path(text), info)).is_file() else text
-
-
-def _metric(name: str, info: ValidationInfo) -> str:
-    if name.endswith(".py"):
-        return str(_file(_existing(_resolve(Path(name), info), info)))
-    if name not in METRICS:
-        raise ValueError(f"give one of {', '.join(METRICS)}, or a Python file")
-    return name
-
-
-def _file_or_function(given: object, info: ValidationInfo) -> object:
-    if callable(given) or given is None:
-        return given
-    if not isinstance(given, str | Path):
-        raise ValueError("give a Python file")
-    return _file(_existing(_resolve(Path(given), info), info))
-
-
-def _urls(given: object) -> object:
-    urls = given if isinstance(given, list) and given else [given]
-    for url in urls if given is not None else ():
-        parts = urlsplit(url if isinstance(url, str) else "")
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError("give a URL such as http://127.0.0.1:8000/v1, or a list of them")
-        if parts.username or parts.password or parts.query:
-            raise ValueError("runs record the URL, so pass credentials with api_key_env")
-    return given
-
-
-def _whole(value: object) -> object:
-    """People write a million as 1e6."""
-    return (
-        float(value) if isinstance(value, str) and re.fullmatch(r"[\d.]+e\+?\d", value) else value
-    )
-
-
-def _as_list(value: object) -> object:
-    return value if isinstance(value, list) else [value]
-
-
-ExistingPath = Annotated[Path, AfterValidator(_resolve), AfterValidator(_existing)]
-File = Annotated[ExistingPath, AfterValidator(_file)]
-Texts = str | list[str]
-Paths = Annotated[list[ExistingPath], BeforeValidator(_as_list, Texts)]
-Files = Annotated[list[File], BeforeValidator(_as_list, Texts)]
-Names = Annotated[list[str], BeforeValidator(_as_list, str | int | list[str | int])]
-Evaluator = Annotated[
-    Path | Callable[[str], Any] | None,
-    PlainValidator(_file_or_function, str | None),
-    PlainSerializer(lambda given: given, Any),
-]
-Count = Annotated[int, BeforeValidator(_whole), Field(gt=0)]
-Items = Annotated[int | str, PlainValidator(_count_or_source, int | str)]
-Size = Annotated[ByteSize, Field(gt=0)]
 Direction = Literal["maximize", "minimize"]
 Arm = Literal["generation", "mutation", "extension", "edit", "repair", "rethink", "recombination"]
 
@@ -149,10 +70,10 @@ class VllmSettings(Settings):
 
 
 class ModelSettings(Settings):
-    base_url: Annotated[Texts | None, PlainValidator(_urls, Texts | None)] = None
+    base_url: Urls = None
     backend: Literal["auto", "openai", "vllm", "transformers"] = "auto"
     vllm: VllmSettings | None = None
-    name: str = Field(min_length=1)
+    name: Name
     api_key_env: str | None = Field(default=None, pattern=r"^[A-Za-z_]\w*$")
     temperature: NonNegativeFloat = 0.8
     max_tokens: Count | None = None
@@ -180,7 +101,7 @@ class ModelSettings(Settings):
     @classmethod
     def _local_model(cls, name: str, info: ValidationInfo) -> str:
         served = info.data.get("base_url") or info.data.get("backend") == "openai"
-        return name if served else _local_if_present(name, info)
+        return name if served else local_if_present(name, info)
 
     @field_validator("extra_body")
     @classmethod
@@ -253,7 +174,7 @@ class SandboxSettings(Settings):
 
 
 class DataSettings(Settings):
-    path: Annotated[str, AfterValidator(_local_if_present)]
+    path: Annotated[Name, AfterValidator(local_if_present)]
     input: Names = Field(default=["text"], min_length=1)
     label: str = "label"
     columns: Names = []
@@ -292,7 +213,7 @@ class TaskBase(Settings):
     @property
     def sign(self) -> int:
         """Turns a score into a utility."""
-        return 1
+        return sign_of(getattr(self, "direction", "maximize"))
 
     @property
     def models(self) -> list[ModelSettings]:
@@ -391,17 +312,13 @@ class ProgramTask(ModelTask):
     private: Paths = []
     opening: str | None = None
     other_models: list[ModelSettings] = Field(default=[], max_length=16)
-    arms: Annotated[list[Arm], BeforeValidator(_as_list, Arm | list[Arm])] = list(get_args(Arm))
+    arms: Annotated[list[Arm], BeforeValidator(as_list, Arm | list[Arm])] = list(get_args(Arm))
     prompts: ProgramTemplates = ProgramTemplates()
     tune: TuneSettings | None = None
     drop_early: bool = True
     rescore: int = Field(default=4, ge=0, le=100)
     sandbox: SandboxSettings = SandboxSettings()
     ray: Annotated[RaySettings | None, BeforeValidator(_address, str | RaySettings | None)] = None
-
-    @property
-    def sign(self) -> int:
-        return sign_of(self.direction)
 
     @property
     def models(self) -> list[ModelSettings]:
@@ -450,7 +367,7 @@ class ExemplarTask(ModelTask):
     shots: int = Field(default=8, ge=1, le=256)
     candidates: int = Field(default=64, ge=2, le=10_000)
     format: Literal["plain", "chat"] = "plain"
-    metric: Annotated[str, AfterValidator(_metric)] = "accuracy"
+    metric: Metric = "accuracy"
     calibrate: bool = False
     arms: Literal["all", "llm", "model-free"] = "all"
     operator_model: ModelSettings | None = None
@@ -486,10 +403,6 @@ class PluginTask(TaskBase):
     policy: str | None = None
     direction: Direction = "maximize"
     concurrency: ClassVar[int] = 1  # its methods are plain calls
-
-    @property
-    def sign(self) -> int:
-        return sign_of(self.direction)
 
     @property
     def code(self) -> list[Path]:

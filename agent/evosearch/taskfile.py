@@ -82,7 +82,7 @@ class _Reader:
     def validate(self, settings: Any, overrides: Iterable[str]) -> Task:
         if not isinstance(settings, dict):
             raise TaskError(f"{self.path} is not a task: it should hold `key: value` lines")
-        for override in overrides:
+        for override in [overrides] if isinstance(overrides, str) else overrides:
             self._override(settings, override)
         if (kind := KINDS.get(str(settings.get("kind")))) is None:
             raise TaskError(f"{self._place(('kind',))}: kind must be one of {', '.join(KINDS)}")
@@ -102,6 +102,8 @@ class _Reader:
             if settings.get(section) is None:
                 settings[section] = {}
                 self.places[key[:depth]] = f"--set {dotted}"
+            if section == "ray" and isinstance(address := settings[section], str):
+                settings[section] = {"address": address}
             if not isinstance(settings[section], dict | BaseModel):
                 raise TaskError(f"--set {dotted}: {section} has no keys under it")
             settings[section] = settings = dict(settings[section])  # the caller's stays as it is

@@ -9,7 +9,7 @@ def command(*words: object) -> str:
 
 
 def number(value: float | None, digits: int = 6) -> str:
-    return "none" if value is None else f"{value:.{digits}g}"
+    return "none" if value is None else f"{float(f'{value:.{digits}g}'):.10g}"
 
 
 def printable(text: str) -> str:

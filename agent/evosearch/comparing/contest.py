@@ -3,7 +3,6 @@
 import logging
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import closing
 from pathlib import Path
 
 from evosearch import api
@@ -13,7 +12,8 @@ from evosearch.errors import TaskError
 from evosearch.plugins.problem import PluginProblem
 from evosearch.runs import folder as folders
 from evosearch.runs import journal
-from evosearch.runs.history import History, Watcher
+from evosearch.runs.history import Watcher
+from evosearch.runs.stored import reading
 from evosearch.search.candidate import Family
 from evosearch.task import PluginTask, ProgramTask, Task
 
@@ -68,8 +68,8 @@ def compare(
                 result = api.reopen(run, changes, watcher)
             else:
                 result = api.begin(task, run, changes, watcher, policy=policy)
-            with closing(journal.Journal(run)) as store:
-                trials[name].append(Trial.of(History(store), result))
+            with reading(run) as stored:
+                trials[name].append(Trial.of(stored.history, result))
     table = table_of(trials, settings, epsilon, folder)
     folders.write(folder / "compare.json", table.model_dump_json(indent=2) + "\n")
     plot(table, trials, settings)
@@ -93,8 +93,8 @@ def _plan(name: str, own: Sequence[str]) -> tuple[str, list[str]]:
 
 def _require_same(run: Path, task: Task) -> None:
     """Only the budget may differ from that of a run which is already there."""
-    with closing(journal.Journal(run)) as store:
-        stored = History(store).opening.get("task", {})
+    with reading(run) as (_, history, _):
+        stored = history.opening["task"]
     wanted = task.model_dump(mode="json")
     if changed := [key for key in stored if key != "budget" and stored[key] != wanted.get(key)]:
         raise TaskError(f"{run} was run with another {changed[0]}: give another --out")

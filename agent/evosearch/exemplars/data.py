@@ -11,7 +11,8 @@ import pandas as pd
 from evosearch.errors import TaskError
 from evosearch.exemplars.rows import one_spelling, repeated, tidied, whole_rows
 from evosearch.exemplars.sources import read_table
-from evosearch.task import MAX_ITEMS, ExemplarTask
+from evosearch.fields import MAX_ITEMS
+from evosearch.task import ExemplarTask
 
 log = logging.getLogger(__name__)
 

@@ -22,13 +22,13 @@ from evosearch.exemplars.operators import ExemplarPrompts
 from evosearch.exemplars.prompt import PLACEHOLDER, ExemplarSet, FewShot
 from evosearch.exemplars.racing import FIRST_RUNG, PARTIAL_ITEMS, PURPOSE, Race, balanced
 from evosearch.exemplars.surrogate import Surrogate
-from evosearch.forecast import Forecast
-from evosearch.models.base import messages_of
+from evosearch.forecast import CHARACTERS, Forecast
+from evosearch.models.base import Answer, messages_of
 from evosearch.models.meter import Meter
 from evosearch.prompting import Prompted
 from evosearch.screen.registration import Plan
 from evosearch.search.budget import NOTHING, Cost
-from evosearch.search.candidate import Candidate, Evaluation, Family
+from evosearch.search.candidate import START, Candidate, Evaluation, Family
 from evosearch.search.operator import Operator
 from evosearch.search.problem import Baselines, Test
 from evosearch.task import ExemplarTask, ModelSettings
@@ -73,14 +73,18 @@ class ExemplarProblem:
 
         prompts = ExemplarPrompts(task, splits.candidates)
         self._meter, proposer = map(connect, task.models)
-        llm: list[Operator] = [
+        self._llm = llm = [
             Prompted(family.value, arity, proposer, partial(prompts.pose, proposer))
             for arity, family in enumerate(Family)
         ]
         moves = guided_moves(task.candidates, task.shots, self._surrogate, self._meter)
         baselines = ExemplarBaselines(task.candidates, task.shots)
         self.baselines: Baselines = baselines
-        arms = {"llm": llm, "model-free": moves, "all": llm + moves}
+        arms: dict[str, list[Operator]] = {
+            "llm": [*llm],
+            "model-free": moves,
+            "all": [*llm, *moves],
+        }
         self.operators: Sequence[Operator] = arms[task.arms]
         self.repertoire: Sequence[Operator] = [*arms["all"], baselines.sampler, baselines.addition]
         self.noise = 0.5 / len(self._items) ** 0.5  # an accuracy's standard error, at most
@@ -139,7 +143,11 @@ class ExemplarProblem:
         each = self._examiner.bound(shown, self._items[:32])
         cost = self._examiner.estimate(NOTHING.plus(each, items), items).plus(self.closing_cost())
         prompt = self._meter.model.text_of(self._prompt.render(shown, self._items[0].text))
-        return Forecast(NOTHING.plus(cost, 1 / MARGIN), f"{basis}, at {TYPICAL_ITEMS} items a set", prompt)
+        proposer, share = self._llm[0], {"llm": 1, "all": 0.5, "model-free": 0}[task.arms]
+        asked = len(proposer.pose(START, []).request.prompt) / CHARACTERS
+        proposal = proposer.meter.cost(Answer(round(asked), 4 * task.shots))
+        cost = NOTHING.plus(cost, 1 / MARGIN).plus(proposal, share * (plan.budget - plan.queries))
+        return Forecast(cost, f"{basis}, at {TYPICAL_ITEMS} items a set", prompt)
 
     def controls(
         self, candidates: Sequence[Candidate], cheap: Candidate | None

@@ -4,22 +4,36 @@ from collections.abc import Sequence
 
 from evosearch.models.base import Model
 from evosearch.models.http import OPENAI_URL, Endpoint, key_for
-from evosearch.models.launcher import Launched, runs_on_vllm
+from evosearch.models.launcher import Launched, Vllm, runs_on_vllm
 from evosearch.models.server import Server
 from evosearch.task import ModelSettings
 
 
-def load(settings: ModelSettings, concurrency: int, peers: Sequence[ModelSettings] = ()) -> Model:
-    """`peers` are all of the run's models."""
-    if settings.served:
-        endpoints = [
-            Endpoint(url, key_for(url, settings.api_key_env), settings.timeout)
-            for url in settings.urls or [OPENAI_URL]
-        ]
-        return Server(settings, concurrency, endpoints)
-    if runs_on_vllm(settings):
-        servers = {model.model_dump_json() for model in [settings, *peers] if runs_on_vllm(model)}
-        return Launched(settings, concurrency, len(servers))
-    from evosearch.models.embedded import Embedded
+class Backends:
+    def __init__(self, models: Sequence[ModelSettings], concurrency: int) -> None:
+        """Of a run's `models`, those that differ only in how they are asked share a vLLM."""
+        self._concurrency = concurrency
+        launched = {_weights(model): model for model in models if runs_on_vllm(model)}
+        self._vllms = {key: Vllm(model, len(launched)) for key, model in launched.items()}
 
-    return Embedded(settings)
+    def load(self, settings: ModelSettings) -> Model:
+        if settings.served:
+            endpoints = [
+                Endpoint(url, key_for(url, settings.api_key_env), settings.timeout)
+                for url in settings.urls or [OPENAI_URL]
+            ]
+            return Server(settings, self._concurrency, endpoints)
+        if runs_on_vllm(settings):
+            return Launched(settings, self._concurrency, self._vllms[_weights(settings)])
+        from evosearch.models.embedded import Embedded
+
+        return Embedded(settings)
+
+
+def load(settings: ModelSettings, concurrency: int) -> Model:
+    """A model on its own."""
+    return Backends([settings], concurrency).load(settings)
+
+
+def _weights(settings: ModelSettings) -> str:
+    return settings.model_dump_json(include={"name", "dtype", "vllm"})

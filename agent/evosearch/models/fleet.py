@@ -8,7 +8,7 @@ from functools import reduce
 from typing import Any
 
 from evosearch.models.base import PREFIX, Unavailable
-from evosearch.models.http import Endpoint
+from evosearch.models.http import Endpoint, Rejected
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +42,9 @@ class Fleet:
             except Unavailable as error:
                 self._rest(member, error)
                 if error.billed or not untried:
+                    raise
+            except Rejected as error:
+                if error.status != 404 or not untried:  # as a proxy says of a server that is gone
                     raise
             else:
                 member.rest = 0

@@ -21,7 +21,7 @@ TOKENIZE, HEALTH = "/tokenize", "/health"  # beside /v1, not under it
 _EMPTY_ACCOUNT = ("insufficient_quota", "billing_not_active")
 _FILTERED = ("content_filter", "content_policy_violation", "invalid_prompt")
 _OVERFLOW = ("maximum context length", "context_length_exceeded", "exceed_context_size")
-_NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
+_NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.InvalidURL)
 _KEEP_ALIVE = 4  # seconds; uvicorn closes an idle connection after 5
 
 
@@ -145,7 +145,8 @@ def _proxy_for(url: str) -> str | None:
     local = parts.hostname in ("127.0.0.1", "localhost", "::1")
     if local or urllib.request.proxy_bypass(parts.netloc):
         return None
-    return proxies.get(parts.scheme) or proxies.get("all")
+    proxy = proxies.get(parts.scheme) or proxies.get("all")
+    return proxy if not proxy or "://" in proxy else f"http://{proxy}"
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

@@ -29,8 +29,10 @@ log = logging.getLogger(__name__)
 HOST = "127.0.0.1"
 GPU_SHARE = 0.9  # of the memory, for all of a run's servers together
 QUIET_SECONDS = 5  # between lines of progress
+LONGEST_SILENCE = 600  # seconds without a new line, before a start counts as hung
 TAIL = 64 << 10  # bytes of the log that are searched
 _PREAMBLE = re.compile(r"\x1b\[[\d;]*m|^\(\w.*? pid=\d+\) |\b[A-Z]{4,} [\d\-: ]+\[\S+\] ")
+_SERVED = re.compile(r'"POST .*" 200')
 _EXCEPTION = re.compile(r"^[\w.]*(Error|Exception)\b|: error: ")
 # What vLLM's outer processes say when an inner one has failed.
 _ECHOES = ("EngineDeadError", "See root cause above", "See stack trace", "CancelledError")
@@ -43,8 +45,8 @@ def runs_on_vllm(settings: ModelSettings) -> bool:
     return not hidden and any(Path("/dev").glob("nvidia[0-9]*")) and _installed() is not None
 
 
-class Launched(Server):
-    def __init__(self, settings: ModelSettings, concurrency: int, servers: int) -> None:
+class Vllm:
+    def __init__(self, settings: ModelSettings, servers: int) -> None:
         """`servers` share the GPU."""
         vllm = settings.vllm or VllmSettings()
         if not (command := vllm.command or _installed()) or not os.access(command, os.X_OK):
@@ -59,12 +61,15 @@ class Launched(Server):
         options |= vllm.options | {"host": HOST, "port": port}
         self._command = [str(command), "serve", settings.name, *_flags(options)]
         self._key = secrets.token_urlsafe(24)
-        self._endpoint = Endpoint(f"http://{HOST}:{port}/v1", self._key, settings.timeout)
+        self._timeout = settings.timeout
         self._process: subprocess.Popen[bytes] | None = None
         self._log: Path | None = None  # kept only if the server fails
-        super().__init__(settings, concurrency, [self._endpoint])
+        self._hung = False
+        self.endpoint = Endpoint(f"http://{HOST}:{port}/v1", self._key, settings.timeout)
 
-    async def open(self) -> None:
+    async def start(self) -> None:
+        if self._process:
+            return
         with tempfile.NamedTemporaryFile(prefix="evo-vllm-", suffix=".log", delete=False) as file:
             self._log = Path(file.name)
             log.info("Starting vLLM, with its log in %s", file.name)
@@ -76,35 +81,47 @@ class Launched(Server):
                 stderr=file,
                 start_new_session=True,
             )
-        shown, due = "", time.monotonic() + QUIET_SECONDS
+        shown, shown_at = "", time.monotonic()
         while not await self._healthy():
-            if failure := self._failure("did not start"):
+            if failure := self.failure("did not start"):
                 raise RunError(failure)
-            if time.monotonic() > due and (latest := "".join(self._lines()[-1:])) != shown:
-                log.info("vLLM: %.160s", shown := latest)
-                due = time.monotonic() + QUIET_SECONDS
+            if (quiet := time.monotonic() - shown_at) > QUIET_SECONDS:
+                if (latest := "".join(self._lines()[-1:])) != shown:
+                    log.info("vLLM: %.160s", latest)
+                    shown, shown_at = latest, time.monotonic()
+                elif quiet > max(self._timeout, LONGEST_SILENCE):
+                    self._hung = True
+                    raise RunError(
+                        f"vLLM has been silent for {quiet:.0f} s while starting; a larger "
+                        f"model.timeout waits longer (its log is {self._log})"
+                    )
             await asyncio.sleep(0.25)
-        await super().open()
 
-    async def close(self) -> None:
-        await super().close()
-        if self._process and self._log:
-            if self._process.poll() is None:
+    async def stop(self) -> None:
+        if self._process and self._log and self._process.stdin and not self._process.stdin.closed:
+            if self._process.poll() is None and not self._hung:
                 self._log.unlink(missing_ok=True)
             await asyncio.to_thread(self._process.communicate)  # which closes its input
 
-    async def _post(self, path: str, body: dict[str, Any]) -> dict[str, Any]:
-        try:
-            return await super()._post(path, body)
-        except Unavailable as error:
-            if failure := self._failure("died"):
-                raise Failed(failure, error.billed) from None
-            raise
+    def failure(self, what: str) -> str | None:
+        """If it has ended: why, from what it logged after the last request that it served."""
+        if not self._process or self._process.poll() is None:
+            return None
+        lines = self._lines()
+        served = max((n for n, line in enumerate(lines) if _SERVED.search(line)), default=-1)
+        causes = [
+            n
+            for n, line in enumerate(lines)
+            if n > served and _EXCEPTION.search(line) and not any(echo in line for echo in _ECHOES)
+        ]
+        ending = [line for line in lines if line.startswith(tether.ENDED)]
+        cause = lines[causes[-1] :][:2] if causes else ending or lines[-2:]
+        return f"vLLM {what}: {' '.join(cause):.600} (its log is {self._log})"
 
     async def _healthy(self) -> bool:
         """Its port opens long before the model has loaded."""
         with suppress(RunError):
-            await self._endpoint.request(HEALTH)
+            await self.endpoint.request(HEALTH)
             return True
         return False
 
@@ -118,21 +135,34 @@ class Launched(Server):
         }
         return loopback | dict(os.environ) | ours
 
-    def _failure(self, what: str) -> str | None:
-        if not self._process or self._process.poll() is None:
-            return None
-        lines = self._lines()
-        raised = [n for n, line in enumerate(lines) if _EXCEPTION.search(line)]
-        causes = [n for n in raised if not any(echo in lines[n] for echo in _ECHOES)]
-        cause = lines[causes[-1] :][:2] if causes else lines[-2:]
-        return f"vLLM {what}: {' '.join(cause):.600} (its log is {self._log})"
-
     def _lines(self) -> list[str]:
         with suppress(OSError), Path(self._log or "").open("rb") as file:
             file.seek(max(os.fstat(file.fileno()).st_size - TAIL, 0))
-            text = self._endpoint.redact(file.read().decode(errors="replace"))
+            text = self.endpoint.redact(file.read().decode(errors="replace"))
             return [bare for line in text.splitlines() if (bare := _PREAMBLE.sub("", line).strip())]
         return []
+
+
+class Launched(Server):
+    def __init__(self, settings: ModelSettings, concurrency: int, vllm: Vllm) -> None:
+        super().__init__(settings, concurrency, [vllm.endpoint])
+        self._ours = vllm
+
+    async def open(self) -> None:
+        await self._ours.start()
+        await super().open()
+
+    async def close(self) -> None:
+        await super().close()
+        await self._ours.stop()
+
+    async def _post(self, path: str, body: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return await super()._post(path, body)
+        except Unavailable as error:
+            if failure := self._ours.failure("died"):
+                raise Failed(failure, error.billed) from None
+            raise
 
 
 def _installed() -> Path | None:
@@ -147,7 +177,11 @@ def _flags(options: dict[str, Any]) -> list[str]:
         if isinstance(value, bool):
             flags.append(f"--{name}" if value else f"--no-{name}")
         elif isinstance(value, list):
-            flags += [f"--{name}", *map(str, value)]
+            flags += [f"--{name}", *map(_word, value)]
         elif value is not None:
-            flags.append(f"--{name}={json.dumps(value) if isinstance(value, dict) else value}")
+            flags.append(f"--{name}={_word(value)}")
     return flags
+
+
+def _word(value: object) -> str:
+    return json.dumps(value) if isinstance(value, dict) else str(value)

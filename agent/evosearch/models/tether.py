@@ -11,6 +11,7 @@ import sys
 from contextlib import suppress
 
 GRACE = 5  # seconds
+ENDED = "It ended with"
 
 
 def main() -> None:
@@ -19,7 +20,8 @@ def main() -> None:
     try:
         while not select.select([sys.stdin], [], [], 0.1)[0]:
             if (code := server.poll()) is not None:
-                print(f"It exited with code {code}.", flush=True)
+                how = f"code {code}" if code >= 0 else f"a signal: {signal.strsignal(-code)}"
+                print(f"{ENDED} {how}.", flush=True)
                 break
         os.killpg(0, signal.SIGTERM)
         with suppress(subprocess.TimeoutExpired):

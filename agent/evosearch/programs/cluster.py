@@ -39,9 +39,7 @@ class Cluster:
         self._settings = settings
         self._home = home
         self._marker = marker
-        granted = {name: environment_for(task)[name] for name in task.sandbox.env}
-        # Not in Ray's runtime environment, which it logs.
-        self._orders = pickle.dumps((task, home, marker, granted))
+        self._granted = {name: environment_for(task)[name] for name in task.sandbox.env}
         self._remote: Any = None
 
     async def evaluate(self, case: Case) -> Evaluation:
@@ -66,7 +64,10 @@ class Cluster:
         if ray.is_initialized():
             raise TaskError("evo makes its own connection to Ray: call ray.shutdown() first")
         with tempfile.TemporaryDirectory() as folder:
-            shipping.pack(self._task, self._home, self._marker, Path(folder, FILES))
+            where = self._task, self._home, self._marker
+            skeleton = shipping.pack(*where, Path(folder, FILES))
+            # Not in Ray's runtime environment, which it logs.
+            self._orders = pickle.dumps((*where, skeleton, self._granted))
             try:
                 _knock(settings.address)
                 ray.init(
@@ -114,7 +115,9 @@ def _evaluate(orders: bytes, case: Case) -> tuple[Evaluation, float, set[Path]]:
 @cache
 def _panel(orders: bytes, devices: str | None) -> tuple[Panel, Path]:
     """A judge keeps the `devices` that it began with."""
-    task, home, marker, granted = pickle.loads(orders)
+    task, home, marker, skeleton, granted = pickle.loads(orders)
     os.environ |= granted
     root = Path(FILES).resolve()
-    return Panel(shipping.rerooted(task, root), shipping.under(root, home), marker, 1), root
+    return Panel(
+        shipping.unpacked(task, skeleton, root), shipping.under(root, home), marker, 1
+    ), root

@@ -4,10 +4,10 @@ import asyncio
 import os
 import time
 from collections.abc import Sequence
-from itertools import cycle, islice
+from itertools import cycle, islice, product
 from statistics import fmean
 
-from evosearch.forecast import Forecast
+from evosearch.forecast import CHARACTERS, Forecast
 from evosearch.models.base import Answer, Request
 from evosearch.models.meter import Meter
 from evosearch.prompting import Prompted
@@ -16,7 +16,6 @@ from evosearch.search.candidate import Candidate, Query
 from evosearch.task import ProgramTask, TuneSettings
 from evosearch.text import duration
 
-CHARACTERS = 3.5  # in a token
 TOKENS_A_SECOND = 50  # taken for a server that is not timed
 MAX_SAMPLE = 16  # requests at once
 SCREEN_WIDTH = 3  # queries in flight while the baselines climb
@@ -26,6 +25,7 @@ FAST = 0.5  # seconds for an evaluation, below which tuning is affordable
 async def forecast(
     task: ProgramTask,
     arms: Sequence[Prompted],
+    meters: Sequence[Meter],
     start: Candidate,
     evaluation: float,
     screen_queries: int,
@@ -57,8 +57,10 @@ async def forecast(
     lanes = task.concurrency if meter.settings.served else width
     evaluations = queries + (task.tune.evaluations if task.tune else 0)
     cost = Cost(seconds=climbing + queries * together / lanes + evaluations * evaluation / cores)
-    for answer in answers:
-        cost = cost.plus(meter.cost(answer), queries / len(answers))
+    for payer, answer in product(meters, answers):
+        cost = cost.plus(payer.cost(answer), queries / len(answers) / len(meters))
+    if len(meters) > 1:
+        basis += "; the models are taken to share the queries evenly, at the first one's pace"
     prompt = requests[0].prompt
     if requests[0].begun:
         prompt += f"\n\n[evo begins the reply:]\n{requests[0].begun}"

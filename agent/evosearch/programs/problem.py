@@ -152,7 +152,8 @@ class ProgramProblem:
             await self._picture(self._layout.files(self.starts[0]))
         arms = [self._arms.by_name[family] for family in Family]
         parent = Candidate(START, self.starts[0], self._start_evaluation)
-        return await forecast(self._task, arms, parent, seconds, plan.queries + plan.extra, sample)
+        screen = plan.queries + plan.extra + plan.measured
+        return await forecast(self._task, arms, self._meters, parent, seconds, screen, sample)
 
     def controls(
         self, candidates: Sequence[Candidate], cheap: Candidate | None

@@ -182,7 +182,12 @@ def _layout(x: str, y: str, **yaxis: Any) -> Figure:
     return {
         "xaxis": axis | {"title": {"text": x, "standoff": 6}},
         "yaxis": axis | {"title": {"text": y, "standoff": 8}} | yaxis,
-        "legend": {"orientation": "h", "y": 1.01, "yanchor": "bottom", "traceorder": "normal", "x": 0, "xref": "container"},
+        "legend": {
+            "orientation": "h",
+            "y": 1.01,
+            "yanchor": "bottom",
+            "traceorder": "normal",
+        },
         "showlegend": True,
         "margin": {"l": 8, "r": 8, "t": 8, "b": 8},
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},

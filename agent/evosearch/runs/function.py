@@ -3,40 +3,44 @@
 import base64
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import cloudpickle
 
 from evosearch.errors import TaskError
 from evosearch.runs.folder import SNAPSHOT, write
+from evosearch.sandbox.grants import PYTHON_FOLDERS, is_dedicated, within
+from evosearch.task import ProgramTask
 
-_MODULE = '''"""The evaluator that was given as a function, pickled."""
+FILE = "pickled-evaluator.py"
+_MODULE = '''"""The evaluator that was given as a function."""
 
 import base64
 import pickle
+import sys
 
-evaluate = pickle.loads(base64.b64decode({!r}))
+sys.path += {folders!r}
+evaluate = pickle.loads(base64.b64decode({pickled!r}))
 '''
 
 
-def saved(function: Callable[..., Any], run: Path) -> Path:
-    """With the modules beside the caller's script, which the sandbox may be unable to import."""
-    with ExitStack() as by_value:
-        for module in _modules_in({Path.cwd(), Path(sys.path[0]).resolve()}):
-            cloudpickle.register_pickle_by_value(module)
-            by_value.callback(cloudpickle.unregister_pickle_by_value, module)
-        try:
-            pickled = base64.b64encode(cloudpickle.dumps(function))
-        except Exception as error:
-            raise TaskError(f"the evaluator cannot be sent to the sandbox: {error}") from None
-    write(file := run.resolve() / SNAPSHOT / "function.py", _MODULE.format(pickled))
-    return file
+def saved(task: ProgramTask, function: Callable[..., Any], run: Path) -> ProgramTask:
+    """Modules go by name. Their values may be secrets that they read from the environment."""
+    try:
+        pickled = base64.b64encode(cloudpickle.dumps(function))
+    except Exception as error:
+        raise TaskError(f"the evaluator cannot be sent to the sandbox: {error}") from None
+    folders, file = _import_roots(function), run.resolve() / SNAPSHOT / FILE
+    write(file, _MODULE.format(folders=list(map(str, folders)), pickled=pickled))
+    sandbox = task.sandbox.model_copy(update={"read": [*task.sandbox.read, *folders]})
+    return task.model_copy(update={"evaluator": file, "sandbox": sandbox})
 
 
-def _modules_in(folders: set[Path]) -> list[ModuleType]:
-    names = {file.stem: file for folder in folders for file in folder.glob("*.py")}
-    loaded = ((sys.modules.get(name), str(file)) for name, file in names.items())
-    return [module for module, file in loaded if module and vars(module).get("__file__") == file]
+def _import_roots(function: Callable[..., Any]) -> list[Path]:
+    """The folder from which its module was imported, which is as an evaluator file's own."""
+    name = getattr(function, "func", function).__module__  # of a partial too
+    if not (file := getattr(sys.modules.get(name), "__file__", None)) or not Path(file).is_file():
+        return []
+    root = Path(file).resolve().parents[name.count(".") + file.endswith("__init__.py")]
+    return [root] if is_dedicated(root) and not within(root, PYTHON_FOLDERS) else []

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from typing import Self
 
 from evosearch.runs.history import History
+from evosearch.runs.journal import Event
 from evosearch.search.candidate import Family
+from evosearch.task import sign_of
 
 MILESTONES = ("open", "candidate", "verdict", "standing")  # the events that change it
 
@@ -22,11 +24,11 @@ class Progress:
     seconds_left: float | None  # until a cap is reached, at this phase's pace
 
     @classmethod
-    def of(cls, history: History) -> Self:
+    def of(cls, history: History, event: Event) -> Self:
         opening, leader = history.opening, history.leader
-        sign = -1 if opening["task"].get("direction") == "minimize" else 1
+        sign = sign_of(opening["task"].get("direction", "maximize"))
         phase = opening.get("policy") or ("search" if history.verdict else "screen")
-        closing = "best" in history.standings
+        closing = event.kind == "standing"
         return cls(
             phase="final scores" if closing else phase,
             queries=history.families.total(),
@@ -45,7 +47,9 @@ def _seconds_left(history: History) -> float | None:
     now = history.committed._replace(seconds=history.seconds)
     if (done := history.families.total()) <= queries:
         return None
-    limits = [caps[name] for name in ("queries", *now._fields)]
+    plan, screen_only = history.registration["plan"], history.opening["screen_only"]
+    most = plan["queries"] + plan["measured"] + plan.get("extra", 0)
+    limits = [most if screen_only else caps["queries"], *map(caps.get, now._fields)]
     return min(
         max(limit - used, 0) / (used - before) * float(now.seconds - spent.seconds)
         for limit, used, before in zip(limits, (done, *now), (queries, *spent), strict=True)

@@ -10,7 +10,7 @@ from evosearch.runs.comparison import Comparison, comparison_of
 from evosearch.runs.history import History
 from evosearch.runs.records import fates
 from evosearch.runs.screening import Screen, screen_of
-from evosearch.search.candidate import START, Candidate, Family
+from evosearch.search.candidate import Candidate, Family
 from evosearch.search.policies import Evolution
 from evosearch.search.pool import Pool
 from evosearch.task import Task
@@ -142,21 +142,19 @@ def _peak(history: History, task: Task) -> int:
 
 def _spent(history: History) -> Spent:
     queries = history.queries
-    children = [candidate for candidate in history.candidates.values() if candidate.id > START.id]
-    scored = [c for c in history.candidates.values() if c.viable and not c.duplicate]
-    distinct = [c for c in children if not c.duplicate]
+    fate = Counter(fate for _, fate, _ in fates(history))
     families = Counter(query.family for query in queries)
     by_policy: dict[str, dict[str, int]] = {}
     for (policy, operator), count in Counter((q.policy, q.operator) for q in queries).items():
         by_policy.setdefault(policy, {})[operator] = count
     return Spent(
         queries=len(queries),
-        evaluations=sum(c.genome is not None for c in distinct),
-        duplicates=sum(c.duplicate for c in children),
-        twins=len(scored) - len({c.evaluation.behaviour for c in scored}),
-        dropped=sum(c.evaluation.partial and not c.evaluation.behaviour for c in distinct),
+        evaluations=fate.total() - fate["start"] - fate["duplicate"] - fate["unusable"],
+        duplicates=fate["duplicate"],
+        twins=fate["twin"],
+        dropped=fate["dropped"],
         tuning_evaluations=history.trials,
-        failures=sum(bool(c.evaluation.error) for c in distinct),
+        failures=fate["failed"] + fate["unusable"],
         unconfirmed_tokens=int(history.unconfirmed.tokens),
         dollars=history.dollars,
         seconds=round(history.seconds, 2),

@@ -30,8 +30,9 @@ def outcome(result: Result) -> str:
     ours, theirs = (best.test_score, start.test_score) if held_out else (best.score, start.score)
     if ours is None:
         return ""
-    against = "" if theirs is None else f", against {number(theirs, 4)} for the start"
-    return f"The best candidate scores {number(ours, 4)}{' held out' * held_out}{against}."
+    digits = next((n for n in range(4, 11) if number(ours, n) != number(theirs, n)), 4)
+    against = "" if theirs is None else f", against {number(theirs, digits)} for the start"
+    return f"The best candidate scores {number(ours, digits)}{' held out' * held_out}{against}."
 
 
 def findings(result: Result) -> Iterator[str]:

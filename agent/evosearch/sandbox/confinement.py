@@ -3,7 +3,6 @@
 import ctypes
 import struct
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -61,14 +60,23 @@ class Confinement:
             grants = self._grants if any(map(path.is_relative_to, access.list)) else self._system
             grants.append((str(path), _READ_FOLDER if path.is_dir() else _READ_FILE))
         self._capset = ctypes.CDLL(None, use_errno=True).capset
-        self._rulesets = self._shared_rulesets()
+        self._ruleset: Ruleset | None = None
+        self._jobs = 0
 
     def prepare(self) -> None:
-        """Call before each fork."""
-        self._ruleset = next(self._rulesets)
+        """Call before each fork. Jobs share the system's rules, and each adds its own scratch
+        folder and /proc entry, which are gone before the next.
+        """
+        if self._jobs % _JOBS_PER_RULESET == 0:
+            if self._ruleset:
+                self._ruleset.close()
+            self._ruleset = Ruleset(handled_net=AccessNet.NONE, scoped=self._scopes)
+            _allow(self._ruleset, self._system)
+        self._jobs += 1
 
     def enter(self, scratch: Path) -> int:
         """Confine this process. Returns the descriptor on which its broker must listen."""
+        assert self._ruleset
         with self._ruleset as ruleset:
             _allow(ruleset, [*self._grants, (str(scratch), _WRITE_FOLDER)])
             ruleset.restrict()
@@ -77,13 +85,6 @@ class Confinement:
         if self._capset(header, bytes(24)):
             raise OSError(ctypes.get_errno(), "cannot drop capabilities")
         return self._filter.load()
-
-    def _shared_rulesets(self) -> Iterator[Ruleset]:
-        """A job adds its own scratch folder and /proc entry, which are gone before the next."""
-        while True:
-            with Ruleset(handled_net=AccessNet.NONE, scoped=self._scopes) as ruleset:
-                _allow(ruleset, self._system)
-                yield from [ruleset] * _JOBS_PER_RULESET
 
 
 def _allow(ruleset: Ruleset, grants: list[Grant]) -> None:

@@ -42,8 +42,8 @@ def access(
     own = set(filter(is_dedicated, folders))
     private = _resolved(private)
     private |= _resolved(path.parent / "__pycache__" for path in private)
-    read = {path for path in _resolved(read) if not _within(path, private)}
-    searched = own | {path for path in read if not _within(path, [Path("/proc"), Path("/sys")])}
+    read = {path for path in _resolved(read) if not within(path, private)}
+    searched = own | {path for path in read if not within(path, [Path("/proc"), Path("/sys")])}
     hidden = private | ({path for folder in searched for path in _find(folder, secret)} - read)
     # Projects do get put under system folders, as in /usr/src/app.
     personal = hidden | _shared() | own | {Path.cwd()}
@@ -90,5 +90,5 @@ def _resolved(paths: Iterable[str | Path]) -> set[Path]:
     return {Path(path).resolve() for path in paths if path and Path(path).exists()}
 
 
-def _within(path: Path, folders: Iterable[Path]) -> bool:
+def within(path: Path, folders: Iterable[Path]) -> bool:
     return any(path.is_relative_to(folder) for folder in folders)

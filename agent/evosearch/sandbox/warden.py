@@ -128,10 +128,14 @@ class _Warden:
 
     def _supervise(self, channel: int, timeout: float, scratch: Path) -> str:
         """Run one job to its end, and say what that was."""
+        if self._confinement:
+            try:
+                self._confinement.prepare()
+            except OSError as error:
+                os.close(channel)
+                return f"{UNCONFINABLE}: {error}"
         output, sink = os.pipe()
         handover, childs_end = Pipe()
-        if self._confinement:
-            self._confinement.prepare()
         if (child := os.fork()) == 0:
             self._become_job(channel, sink, childs_end, scratch)
         os.close(channel)

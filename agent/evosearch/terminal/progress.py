@@ -50,7 +50,7 @@ class _Display(logging.Handler):
     def watch(self, history: History, event: Event) -> None:
         if event.kind not in MILESTONES:
             return
-        now = self._now = Progress.of(history)
+        now = self._now = Progress.of(history, event)
         if self._console.is_terminal:
             self.live.start(refresh=True)
         quiet = not self._console.is_terminal and event.seconds - self._last_line > QUIET_SECONDS

@@ -126,9 +126,9 @@ for (const button of document.querySelectorAll("#waste button")) {
     search();
   };
 }
+await search();
 
 for (const [id, { data, layout }] of Object.entries(JSON.parse($("#figures").textContent))) {
   const chart = await Plotly.newPlot(id, data, layout, { responsive: true, displayModeBar: false });
   chart.on("plotly_click", ({ points: [point] }) => point.customdata !== undefined && open(point.customdata));
 }
-await search();

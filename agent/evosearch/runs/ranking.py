@@ -1,0 +1,42 @@
+"""The end of a run: picks the winner, and only then scores it and its rivals on the test split."""
+
+import logging
+
+from evosearch.runs.history import History
+from evosearch.search.candidate import Candidate
+from evosearch.search.problem import Problem, Test, champion
+
+log = logging.getLogger(__name__)
+
+
+async def rank(problem: Problem, history: History) -> None:
+    if not (candidates := list(history.candidates.values())):
+        return
+    verdict = history.verdict
+    incumbent = history.candidates[verdict.champion] if verdict else None
+    validated = [c for c in candidates if verdict and c.id in (verdict.champion, verdict.leader)]
+    best, utility = await champion(problem, candidates, *validated)
+    controls = problem.controls(candidates, incumbent)
+    for role, control in controls.items():  # so that a resume knows they are owed
+        history.record("standing", role=role, id=control.id, utility=None)
+    await _stand(problem, history, "best", best, utility)
+    if start := history.start:
+        await _stand(problem, history, "start", start, await problem.validate(start))
+    for role, control in controls.items():
+        await _stand(problem, history, role, control, None)
+
+
+async def _stand(
+    problem: Problem, history: History, role: str, candidate: Candidate, utility: float | None
+) -> None:
+    failed = candidate.evaluation.error
+    standing = {"role": role, "id": candidate.id, "utility": None if failed else utility}
+    earlier = history.standings.values()
+    if same := [s for s in earlier if s["id"] == candidate.id and "findings" in s]:
+        test = Test(same[0]["test_utility"], findings=same[0]["findings"])
+    else:
+        history.record("standing", **standing)
+        test = Test() if failed else await problem.test(candidate)
+    if test.error:
+        log.warning("The %s candidate failed on the test split: %s", role, test.error)
+    history.record("standing", **standing, test_utility=test.utility, findings=test.findings)
