@@ -7,12 +7,15 @@ python benchmarks/throughput.py ray ADDRESS            evaluations on a Ray clus
 """
 
 import json
+import shutil
 import sqlite3
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from contextlib import closing, suppress
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
@@ -21,6 +24,7 @@ import psutil
 from scripted_server import PROGRAM, Scripted
 
 EVO = [sys.executable, "-m", "evosearch"]
+TURNS = 3
 EVALUATOR = """
 import runpy
 
@@ -71,6 +75,7 @@ def evo(folder: Path, server: Scripted, queries: int, memory: bool = False, **mo
         "budget": {"queries": queries},
     }
     (folder / "task.yaml").write_text(json.dumps(task | more))
+    shutil.rmtree(folder / "run", ignore_errors=True)
     return timed([*EVO, "search", "task.yaml", "--force", "--out", "run"], folder, memory)
 
 
@@ -89,14 +94,22 @@ def peer(
 
 
 def instant(folder: Path) -> None:
-    ours = evo(folder, server := Scripted(), 3000)
-    print(f"evo: {3000 / ours.seconds:.0f} a second; driver {ours.driver / 3:.2f} ms a query")
-    print(f"Its first request came after {server.arrivals[0] - ours.began:.2f} s", flush=True)
-    for workers, tuned in [(2, True), (4, True), (16, True), (1, False)]:
-        theirs = peer(folder, Scripted(), 3000, workers, tuned).seconds
-        setup = f"{'tuned' if tuned else 'default'}, {workers} workers"
-        rate = f"{3000 / theirs:.0f} a second; ratio {theirs / ours.seconds:.2f}"
-        print(f"OpenEvolve, {setup}: {rate}", flush=True)
+    """The set-ups take turns, since the machine's speed drifts. Each figure is a median."""
+    ours, waits, theirs = [], [], defaultdict(list)
+    for _ in range(TURNS):
+        for workers in (4, 16):
+            ours.append(evo(folder, server := Scripted(), 3000))
+            waits.append(server.arrivals[0] - ours[-1].began)
+            theirs[f"tuned, {workers} workers"].append(
+                peer(folder, Scripted(), 3000, workers, True)
+            )
+    theirs["default"].append(peer(folder, Scripted(), 3000, 1, False))
+    seconds, driver = median(t.seconds for t in ours), median(t.driver for t in ours)
+    print(f"evo: {3000 / seconds:.0f} a second; driver {driver / 3:.2f} ms a query")
+    print(f"Its first request came after {median(waits):.2f} s")
+    for setup, timings in theirs.items():
+        took = median(timing.seconds for timing in timings)
+        print(f"OpenEvolve, {setup}: {3000 / took:.0f} a second; ratio {took / seconds:.2f}")
 
 
 def busy(folder: Path) -> None:

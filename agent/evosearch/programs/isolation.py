@@ -49,7 +49,8 @@ def rules_for(task: ProgramTask, home: Path, run_marker: str) -> Rules:
             partial(is_secret, run_marker),
         )
         access = grants.access(folders, task.private, secret, read, box.write, box.network, box.gpu)
-    return Rules(box.memory, box.disk, box.processes, box.gpu, access)
+    # Plain numbers, or each judge would import pydantic and fork more slowly.
+    return Rules(int(box.memory), int(box.disk), box.processes, box.gpu, access)
 
 
 def environment_for(task: ProgramTask) -> dict[str, str]:
