@@ -24,7 +24,7 @@ from evosearch.models.base import (
     messages_of,
 )
 from evosearch.models.decoding import Decoder, Decoding
-from evosearch.models.hardware import fastest_device, fastest_dtype, keep_freed_memory, prepack
+from evosearch.models.hardware import fastest_device, fastest_dtype, keep_freed_memory
 from evosearch.models.labels import LabelTree, probes
 from evosearch.models.packed import PackedModel
 from evosearch.models.scoring import score_labels
@@ -145,5 +145,4 @@ def _load(settings: ModelSettings) -> tuple[Any, Any]:
 
 def _prepared(model: Any) -> PackedModel:
     keep_freed_memory()
-    prepack(model.to(fastest_device()).base_model)
-    return PackedModel(model.eval())
+    return PackedModel(model.to(fastest_device()).eval())

@@ -25,11 +25,16 @@ def keep_freed_memory() -> None:
 
 
 def prepack(body: nn.Module) -> None:
-    """Lay the weights out for oneDNN once, which a plain `Linear` does on every call."""
     for parent in list(body.modules()):
         for name, child in parent.named_children():
-            if type(child) is nn.Linear and _can_prepack(child.weight):
-                setattr(parent, name, _PrepackedLinear(child))
+            setattr(parent, name, prepacked(child))
+
+
+def prepacked(layer: nn.Module) -> nn.Module:
+    """With its weights laid out for oneDNN once, where a plain `Linear` packs them on each call."""
+    if type(layer) is nn.Linear and _can_prepack(layer.weight):
+        return _PrepackedLinear(layer)
+    return layer
 
 
 class _PrepackedLinear(nn.Module):
@@ -44,8 +49,12 @@ class _PrepackedLinear(nn.Module):
 
 
 def _can_prepack(weight: Tensor) -> bool:
-    supported = _has_bfloat16() and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
-    return weight.is_cpu and weight.dtype == torch.bfloat16 and supported
+    native = {
+        torch.bfloat16: _has_bfloat16(),
+        torch.float32: bool(torch.cpu.get_capabilities().get("avx2")),
+    }
+    available = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+    return weight.is_cpu and native.get(weight.dtype, False) and available
 
 
 def _has_bfloat16() -> bool:

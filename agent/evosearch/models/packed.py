@@ -8,6 +8,7 @@ each overwriting the last one's tail. Generation and label scoring are both buil
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
@@ -16,6 +17,7 @@ from transformers import AttentionInterface
 
 from evosearch.errors import TaskError
 from evosearch.models.attention import attention
+from evosearch.models.hardware import prepack, prepacked
 from evosearch.models.labels import Tokens, shared_length
 
 ATTENTION = "evosearch_packed"
@@ -59,6 +61,7 @@ class PackedModel:
         self.head: Any = model.get_output_embeddings()
         self.closed = False
         self._recent: deque[Cache] = deque()
+        prepack(model.base_model)
         self._adopt()
 
     @torch.inference_mode()
@@ -79,7 +82,7 @@ class PackedModel:
     def logits(self, hidden: Tensor, tokens: Tokens | None = None) -> Tensor:
         """Logits for the whole vocabulary, or for `tokens` alone."""
         if tokens is None:
-            return torch.as_tensor(self.head(hidden)).float()
+            return torch.as_tensor(self._whole_head(hidden)).float()
         rows = list(tokens)
         bias = None if self.head.bias is None else self.head.bias[rows].float()
         return torch.nn.functional.linear(hidden.float(), self.head.weight[rows].float(), bias)
@@ -100,6 +103,11 @@ class PackedModel:
     def cached_length(self, tokens: Tokens) -> int:
         return self._longest_match(tokens)[0]
 
+    @cached_property
+    def _whole_head(self) -> torch.nn.Module:
+        """A second copy, so it is made only for generation."""
+        return prepacked(self.head)
+
     def _longest_match(self, tokens: Tokens) -> tuple[int, Cache]:
         matches = [(shared_length([cache.tokens, tokens]), cache) for cache in self._recent]
         return max(matches, key=lambda match: match[0], default=(0, Cache(0)))
@@ -114,7 +122,9 @@ class PackedModel:
         self.model.set_attn_implementation(ATTENTION)
         cache = Cache(8)
         pieces = [Piece(cache, 0, first), Piece(Cache(8), 0, second), Piece(cache, 3, second)]
-        error = (self.logits(self.forward(pieces))[-1] - expected).std() / expected.float().std()
+        error = (
+            self.head(self.forward(pieces))[-1] - expected
+        ).float().std() / expected.float().std()
         if len(cache.layers) != self.model.config.num_hidden_layers or not error < 0.1:
             raise TaskError(_unsupported(self.model.config.model_type))
 

@@ -25,7 +25,7 @@ def summary(result: Result) -> str:
         *[f"Tuned   with {spent.tuning_evaluations:,} evaluations"]
         * bool(spent.tuning_evaluations),
         f"Wasted  {spent.duplicates} duplicates, {spent.twins} that behaved like another, "
-        f"{spent.failures} failures",
+        f"{spent.dropped} dropped early, {spent.failures} failures",
         f"Winner  {result.folder / best.path if best.path else 'none yet'}",
         *[f"Report  {result.folder / REPORT}"] * (result.folder / REPORT).exists(),
     ]
@@ -87,7 +87,7 @@ def _comparison(comparison: Comparison) -> list[str]:
 def _arms(result: Result) -> list[str]:
     return [
         f"{'' if row else 'Earned':8}{name} ({arm.kind}): {arm.queries} queries, "
-        f"{arm.improvements} new bests, gaining {number(arm.gain)}"
+        f"{arm.improvements} new best{'s' * (arm.improvements != 1)}, gaining {number(arm.gain)}"
         for row, (name, arm) in enumerate(result.arms.items())
     ]
 
