@@ -19,7 +19,7 @@ def scores(folder: Path, programs: Sequence[str], held_out: bool = True) -> list
     task = load_task(folder / "task.yaml", ["model.base_url=http://127.0.0.1/v1", "rescore=0"])
 
     def unopened(settings: ModelSettings) -> Meter:
-        return Meter(Server(settings, 1), settings, None, None, 1)
+        return Meter(Server(settings, 1, []), settings, None, None, 1)
 
     async def score() -> list[float]:
         problem = ProgramProblem(task, folder, unopened, None, journal.FILE)

@@ -14,8 +14,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from evosearch.programs.isolation import environment_for, rules_for
-from evosearch.programs.judge import TRAIN, Brief
+from evosearch.programs.judge import Case
 from evosearch.programs.panel import Panel
 from evosearch.runs import journal
 from evosearch.task import ProgramTask
@@ -35,8 +34,7 @@ def panel(home: Path, confine: bool) -> Panel:
         "sandbox": {"confine": confine},
     }
     task = ProgramTask.model_validate(settings | files)
-    brief = Brief(task.evaluator, "start.py", 1, 10, rules_for(task, home, journal.FILE))
-    return Panel(brief, home, environment_for(task), size=1)
+    return Panel(task, home, journal.FILE, size=1)
 
 
 async def main(home: Path) -> None:
@@ -48,7 +46,7 @@ async def main(home: Path) -> None:
         for name, number in itertools.product(times, range(IN_A_ROW)):
             began = time.perf_counter()
             if name in panels:
-                evaluation = await panels[name].evaluate(f"VALUE = {number}", TRAIN)
+                evaluation = await panels[name].evaluate(Case({"start.py": f"VALUE = {number}"}))
                 assert evaluation.utility == number, evaluation.error
             else:
                 subprocess.run([sys.executable, "-c", "import numpy"], check=True)

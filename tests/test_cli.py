@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from conftest import EVO, evo
+from conftest import EVALUATOR, EVO, evo
 from scripted import climbing, plateau
 
 
@@ -32,6 +32,13 @@ def test_a_refusal_exits_0_and_says_how_to_override_it(serve, program_task):
     assert done.stdout.startswith("Refused")
     assert "--force" in done.stdout
     assert evo("resume", folder, "--force").stdout.startswith("Searched, by --force")
+
+
+@pytest.mark.parametrize("held_out", [1, -1])
+def test_a_winner_that_loses_on_the_test_split_is_said_to(serve, program_task, held_out):
+    evaluator = EVALUATOR.replace("+ (instance == 100)", f"* ({held_out} if instance > 1 else 1)")
+    done = evo("search", program_task(serve(climbing), evaluator=evaluator))
+    assert ("its gain may be luck" in done.stdout) == (held_out < 0)
 
 
 def test_screen_stops_at_the_verdict_and_resume_goes_on(serve, program_task):

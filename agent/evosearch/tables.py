@@ -3,6 +3,7 @@
 import csv
 import itertools
 import json
+import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -15,6 +16,7 @@ from python_calamine import CalamineError
 from evosearch.errors import TaskError
 
 _TOP = 50  # the rows in which a header is looked for
+_SEPARATORS = ",\t;|"
 _JSON = json.JSONDecoder(parse_int=str, parse_float=str)  # a label 1 must not become 1.0
 
 
@@ -38,7 +40,7 @@ def read_file(path: Path, schema: Schema) -> pd.DataFrame:
 def picked(table: pd.DataFrame, schema: Schema, source: Path, advice: str) -> pd.DataFrame:
     """The wanted columns, in that order and as text."""
     if (positions := _find(schema.wanted, table.columns)) is None:
-        found = ", ".join(f"{name!s:.40}" for name in table.columns)[:300]
+        found = ", ".join(f"{name!s:.40}" for name in table.columns)[:300] or "none"
         raise TaskError(
             f"{source} needs the columns {', '.join(schema.wanted)}, and has: {found}. {advice}"
         )
@@ -56,7 +58,9 @@ def _read_delimited(path: Path, schema: Schema) -> pd.DataFrame:
         )
         return [number for number, row in enumerate(map(next, rows)) if _starts(row, schema)]
 
-    separator = max(",\t;|", key=lambda separator: len(starts(separator)))
+    separator = max(_SEPARATORS, key=lambda separator: len(starts(separator)))
+    if not starts(separator) and not schema.columns:
+        return _misnamed(re.split(f"[{_SEPARATORS}]", line.strip()) for line in top)
     skipped = min(starts(separator), default=0)
     read: Callable[..., Any] = partial(
         pd.read_csv,
@@ -93,7 +97,8 @@ def _read_workbook(path: Path, schema: Schema) -> pd.DataFrame:
         for number, row in enumerate(cells.head(_TOP).to_numpy().tolist()):
             if _starts(row, schema):
                 return _headed(cells.iloc[number:], schema)
-    return _headed(next(iter(sheets.values())), schema)
+    cells = next(iter(sheets.values()))
+    return _headed(cells, schema) if schema.columns else _misnamed(cells.head(_TOP).to_numpy())
 
 
 def _read_lines(path: Path, schema: Schema) -> pd.DataFrame:
@@ -139,6 +144,12 @@ def _headed(cells: pd.DataFrame, schema: Schema) -> pd.DataFrame:
     if cells.shape[1] < width or cells.iloc[:, width:].fillna("").ne("").any(axis=None):
         raise ValueError(f"it has {cells.shape[1]} columns, and data.columns names {width}")
     return cells.iloc[:, :width].set_axis(list(schema.columns), axis="columns")
+
+
+def _misnamed(top: Iterable[Iterable[str]]) -> pd.DataFrame:
+    """No row has the wanted names, so only the likeliest header is kept, for an error to show."""
+    rows = [list(filter(None, row)) for row in top]
+    return pd.DataFrame(columns=max(rows, key=lambda row: min(len(row), 2), default=[]))
 
 
 def _find(wanted: Sequence[str], header: Iterable[Any]) -> list[int] | None:

@@ -45,8 +45,9 @@ class Progress:
 def _seconds_left(history: History) -> float | None:
     caps, (queries, spent) = history.opening["task"]["budget"], history.phase_began
     now = history.committed._replace(seconds=history.seconds)
-    if (done := history.families.total()) <= queries:
+    if history.families.total() <= queries:
         return None
+    done = history.families.total() + len(history.pending) / 2  # those in flight are half done
     plan, screen_only = history.registration["plan"], history.opening["screen_only"]
     most = plan["queries"] + plan["measured"] + plan.get("extra", 0)
     limits = [most if screen_only else caps["queries"], *map(caps.get, now._fields)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from evosearch.runs.result import Result
+from evosearch.runs.result import Result, Standing
 from evosearch.runs.screening import Hindsight, Screen
 from evosearch.screen.gate import LEAST_QUERIES
 from evosearch.text import number
@@ -49,6 +49,8 @@ def findings(result: Result) -> Iterator[str]:
         yield f"Ended because: {result.reason}"
     if screen.hindsight:
         yield from _hindsight(screen.hindsight, screen)
+    if _reverses(result.start, result.best):
+        yield "On the test split the winner is worse than the start, so its gain may be luck."
     projected = result.verdict == "refused" and screen.method == "projected"
     if projected and 0 <= (screen.frontier or 0) < (screen.floor or 0) / 10:
         yield "This takes 0 as the least possible score."
@@ -57,6 +59,14 @@ def findings(result: Result) -> Iterator[str]:
 def baselines(screen: Screen) -> dict[str, float | None]:
     """The policy that measures the frontier goes on where the cheap tier ended."""
     return {"continued" if n == "frontier" else n: best for n, best in screen.baselines.items()}
+
+
+def _reverses(start: Standing, best: Standing) -> bool:
+    """Whether the test split ranks them the other way round."""
+    match best.score, start.score, best.test_score, start.test_score:
+        case float(won), float(lost), float(held), float(held_start):
+            return (won - lost) * (held - held_start) < 0
+    return False
 
 
 def _finding(screen: Screen) -> str:
@@ -75,14 +85,16 @@ def _finding(screen: Screen) -> str:
 
 
 def _hindsight(hindsight: Hindsight, screen: Screen) -> Iterator[str]:
+    share = hindsight.cheap_share
     if hindsight.beat_cheap:
         yield (
             f"Evolution beat the cheap tier by {number(hindsight.gain)}, and "
             f"{'beat' if hindsight.beat_frontier else 'did not beat'} the {screen.method} frontier."
         )
+    elif share is not None and share < 1:
+        yield "Evolution did not make the winner: a baseline did, as the screen continued it."
     else:
-        yield "Evolution beat neither the screen's best nor the frontier."
-    share = hindsight.cheap_share
+        yield "Evolution beat neither the cheap tier nor the frontier."
     had = "Nothing gained" if share is None else f"The cheap tier had {share:.1%} of the result"
     choice = "refusing" if screen.refused else "passing"
     yield f"{had}, so {choice} was {'right' if hindsight.verdict_right else 'wrong'}."

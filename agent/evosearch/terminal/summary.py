@@ -86,8 +86,8 @@ def _comparison(comparison: Comparison) -> list[str]:
 
 def _arms(result: Result) -> list[str]:
     return [
-        f"{'' if row else 'Earned':8}{name} ({arm.kind}): {arm.queries} queries, "
-        f"{arm.improvements} new best{'s' * (arm.improvements != 1)}, gaining {number(arm.gain)}"
+        f"{'' if row else 'Earned':8}{name} ({arm.kind}): "
+        f"{arm.improvements} of {arm.queries} gave a new best, gaining {number(arm.gain)}"
         for row, (name, arm) in enumerate(result.arms.items())
     ]
 
