@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import itertools
 import json
 import os
 import pickle
@@ -83,20 +84,20 @@ def test_progress_is_reported_inside_a_running_event_loop(serve, program_task):
 
 
 def test_an_interrupt_inside_a_running_event_loop_saves_the_run(serve, program_task):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    turns = itertools.count(1)
+
     def script(body):
-        if len(server.requests) == 5:
+        if next(turns) == 5:
             os.kill(os.getpid(), signal.SIGINT)
         return climbing(body)
 
     async def cell():
         with pytest.raises(evosearch.Interrupted) as stop:
-            evosearch.search(program_task(server), "run")
+            evosearch.search(program_task(serve(script)), "run")
         return pickle.loads(pickle.dumps(stop.value)).result
 
-    server, loop = (
-        serve(script),
-        asyncio.new_event_loop(),
-    )  # which, as a notebook's, leaves SIGINT be
+    loop = asyncio.new_event_loop()  # which, as a notebook's, leaves SIGINT be
     assert loop.run_until_complete(cell()).verdict == "stopped"
     loop.close()
     assert evosearch.resume("run", force=True).spent.queries == 60
