@@ -122,9 +122,8 @@ class PackedModel:
         self.model.set_attn_implementation(ATTENTION)
         cache = Cache(8)
         pieces = [Piece(cache, 0, first), Piece(Cache(8), 0, second), Piece(cache, 3, second)]
-        error = (
-            self.head(self.forward(pieces))[-1] - expected
-        ).float().std() / expected.float().std()
+        ours = self.head(self.forward(pieces))[-1].float()
+        error = (ours - expected).std() / expected.float().std()
         if len(cache.layers) != self.model.config.num_hidden_layers or not error < 0.1:
             raise TaskError(_unsupported(self.model.config.model_type))
 
