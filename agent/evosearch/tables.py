@@ -58,10 +58,11 @@ def _read_delimited(path: Path, schema: Schema) -> pd.DataFrame:
         )
         return [number for number, row in enumerate(map(next, rows)) if _starts(row, schema)]
 
-    separator = max(_SEPARATORS, key=lambda separator: len(starts(separator)))
-    if not starts(separator) and not schema.columns:
+    found = {separator: starts(separator) for separator in _SEPARATORS}
+    separator = max(found, key=lambda separator: len(found[separator]))
+    if not found[separator] and not schema.columns:
         return _misnamed(re.split(f"[{_SEPARATORS}]", line.strip()) for line in top)
-    skipped = min(starts(separator), default=0)
+    skipped = min(found[separator], default=0)
     read: Callable[..., Any] = partial(
         pd.read_csv,
         path,
