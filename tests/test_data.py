@@ -16,11 +16,9 @@ ROWS = [
 TABLE = pd.DataFrame(ROWS, columns=["text", "label"])
 
 
-def splits(path, drawn=(), metric="accuracy", **data):
+def splits(path, metric="accuracy", **data):
     settings = {"data": {"path": str(path), **data}, "shots": 3, "candidates": 12, "metric": metric}
-    return load_splits(
-        ExemplarTask(kind="exemplars", goal="g", model={"name": "m"}, **settings), drawn
-    )
+    return load_splits(ExemplarTask(kind="exemplars", goal="g", model={"name": "m"}, **settings))
 
 
 @pytest.fixture
@@ -165,7 +163,7 @@ def test_texts_that_differ_in_where_they_have_spaces_are_not_repeats(tmp_path):
         )
 
 
-def test_a_rare_label_is_not_used_up_as_candidates_and_a_stored_run_keeps_its_own(tmp_path):
+def test_a_rare_label_is_not_used_up_as_candidates(tmp_path):
     table = pd.DataFrame(
         [(f"Row {n}", "rare" if n < 6 else "common") for n in range(120)], columns=["text", "label"]
     )
@@ -173,9 +171,6 @@ def test_a_rare_label_is_not_used_up_as_candidates_and_a_stored_run_keeps_its_ow
     read = splits(tmp_path / "a.csv")
     assert Counter(label for _, label in read.candidates)["rare"] == 2
     assert "rare" in {label for _, label in read.test}
-    stored = splits(tmp_path / "a.csv", drawn=table[:12].to_numpy().tolist())
-    assert [text for text, _ in stored.candidates] == list(table["text"][:12])
-    assert {label for _, label in stored.search + stored.validation + stored.test} == {"common"}
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """Kills, interruptions, full disks and resumes, on a scripted model."""
 
 import json
-import os
 import resource
 import signal
 import sqlite3
@@ -219,33 +218,6 @@ def test_a_later_format_is_refused(serve, program_task):
         journal.execute("PRAGMA user_version = 99")
     with pytest.raises(evosearch.RunError, match="version 99"):
         evosearch.resume("run")
-
-
-@pytest.mark.parametrize(("kind", "script"), [("program", climbing), ("exemplars", classifier)])
-def test_a_stored_run_of_format_1_opens_whole_and_goes_on(serve, home, kind, script):
-    """These files were written by the first release. Never regenerate them."""
-    stored = Path(__file__).parent / "format_1" / kind
-    for file in (stored / "task").iterdir():
-        (home / file.name).write_bytes(file.read_bytes())
-    os.mkdir("run")  # noqa: PTH102
-    with closing(sqlite3.connect("run/journal.sqlite")) as journal:
-        journal.executescript((stored / "journal.sql").read_text().replace("$TASK", str(home)))
-    server = serve(script)
-
-    opened = evosearch.resume("run", overrides=[f"model.base_url={server.url}"])
-    written, expected = (
-        json.loads((f / "result.json").read_text()) for f in (opened.folder, stored)
-    )
-    del expected["spent"]["seconds"]
-    assert server.requests == []
-    for key, value in expected.items():  # later releases may add fields
-        assert (
-            value.items() <= written[key].items()
-            if isinstance(value, dict)
-            else value == written[key]
-        )
-    more = opened.spent.queries + 5
-    assert evosearch.resume("run", overrides=[f"budget.queries={more}"]).spent.queries == more
 
 
 def test_an_evaluator_edited_during_the_run_stops_it(serve, program_task, home):

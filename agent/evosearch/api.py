@@ -69,7 +69,7 @@ def report(run: StrPath) -> Path:
         return write_report(stored)
 
 
-def load(run: StrPath) -> "pd.DataFrame":
+def load(run: StrPath) -> "pd.DataFrame":  # noqa: UP037  (or inspect.signature fails on it)
     """A row for each candidate of a run, indexed by its query."""
     import pandas as pd
 
@@ -121,7 +121,7 @@ def reopen(
             "origin": opening["origin"],
             "force": force or opening["force"],
             "screen_only": opening["screen_only"] and history.verdict is None,
-            "policy": opening.get("policy"),
+            "policy": opening["policy"],
         }
         return _run(task, reopening, folder, history, watcher)
 

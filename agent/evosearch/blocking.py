@@ -3,12 +3,10 @@
 import asyncio
 from collections.abc import Coroutine
 from concurrent import futures
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
-def wait_for(work: Coroutine[Any, Any, T]) -> T:
+def wait_for[T](work: Coroutine[Any, Any, T]) -> T:
     """On Ctrl-C the work is cancelled, and has cleaned up before the interrupt is raised."""
     if not _in_a_loop():
         return asyncio.run(work)

@@ -218,7 +218,7 @@ def schema() -> None:
     print(json.dumps(json_schema(), indent=1))
 
 
-def _run(start: Callable[["Watcher"], "Result"], as_json: bool) -> None:
+def _run(start: Callable[[Watcher], Result], as_json: bool) -> None:
     from evosearch.terminal.summary import summary
 
     shown = _json if as_json else summary
@@ -233,5 +233,5 @@ def _run(start: Callable[["Watcher"], "Result"], as_json: bool) -> None:
     print(shown(result))
 
 
-def _json(model: "BaseModel") -> str:
+def _json(model: BaseModel) -> str:
     return model.model_dump_json(indent=2, ensure_ascii=True)

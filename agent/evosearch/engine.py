@@ -84,7 +84,7 @@ class Engine:
         Only requests are written until every check has passed.
         """
         force, screen_only, task = opening["force"], opening["screen_only"], self._task
-        alone = opening.get("policy")  # run for a comparison, without the screen
+        alone = opening["policy"]  # run for a comparison, without the screen
         async with self._opened() as plan:
             self._history.record("open", **opening, task=task.model_dump(mode="json"))
             self.began = True
@@ -139,10 +139,10 @@ class Engine:
         return result
 
     @cached_property
-    def _backends(self) -> "Backends":
+    def _backends(self) -> Backends:
         from evosearch.models.backends import Backends  # a plug-in needs no HTTP client
 
-        return Backends(self._task.models, self._task.concurrency)
+        return Backends(self._task.models, self._task.concurrency, self._task.evaluates_on_gpu)
 
     @asynccontextmanager
     async def _opened(self) -> AsyncIterator[Plan]:
@@ -248,9 +248,7 @@ def _kind(task: Task, home: Path, connect: Callable[[ModelSettings], Meter], pas
         return PluginProblem(task)
     from evosearch.exemplars.problem import ExemplarProblem
 
-    return ExemplarProblem(
-        task, connect, past.candidates.values(), past.registration.get("sources", {})
-    )
+    return ExemplarProblem(task, connect, past.candidates.values())
 
 
 def _allocator(task: Task, problem: Problem) -> Allocator:

@@ -25,7 +25,7 @@ class Trial(NamedTuple):
     result: Result
 
     @classmethod
-    def of(cls, history: History, result: Result) -> "Trial":
+    def of(cls, history: History, result: Result) -> Trial:
         utilities = np.full(history.count + 1, FAILED)
         for candidate in history.candidates.values():
             if candidate.viable:
@@ -43,7 +43,7 @@ class Estimate(BaseModel):
     by_seed: list[float | None]
 
     @classmethod
-    def of(cls, values: Sequence[float | None] | Floats) -> "Estimate":
+    def of(cls, values: Sequence[float | None] | Floats) -> Estimate:
         sample = np.array(values, float)
         count, mean, half = len(sample), sample.mean(), math.nan
         if count > 1:

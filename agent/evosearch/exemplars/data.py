@@ -1,7 +1,6 @@
 """Splits labelled rows into candidates and three sets of items, which share no text."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,8 +10,8 @@ import pandas as pd
 from evosearch.errors import TaskError
 from evosearch.exemplars.rows import one_spelling, repeated, tidied, whole_rows
 from evosearch.exemplars.sources import read_table
-from evosearch.fields import MAX_ITEMS
 from evosearch.task import ExemplarTask
+from evosearch.task.fields import MAX_ITEMS
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +35,7 @@ class Splits:
     test: list[Example]
 
 
-def load_splits(task: ExemplarTask, drawn: Sequence[Sequence[str]] = ()) -> Splits:
-    """`drawn` holds the candidates of a run stored before rare labels were looked after."""
+def load_splits(task: ExemplarTask) -> Splits:
     rows = _distinct_rows(task)
     labels = [] if task.free_form else _labels(rows["label"], task)
     # The texts stay behind until the few that are needed are known.
@@ -46,9 +44,9 @@ def load_splits(task: ExemplarTask, drawn: Sequence[Sequence[str]] = ()) -> Spli
     sizes = _sizes(task, len(supply))
     rng = np.random.default_rng(task.seed)
     supply = supply.sample(frac=1, random_state=rng)
-    candidates = _found(drawn, rows) if drawn else _candidates(supply, task.candidates)
+    candidates = _candidates(supply, task.candidates)
     parts = {"candidates": candidates}
-    items = _in_proportion(supply.drop(candidates, errors="ignore"), rng, 0 if drawn else RARE)
+    items = _in_proportion(supply.drop(candidates), rng)
     for name in ("search", "validation", "test"):
         if name in sizes:
             parts[name] = _first(items, sizes[name], every_label=task.metric == "macro_f1")
@@ -80,7 +78,7 @@ def _distinct_rows(task: ExemplarTask) -> pd.DataFrame:
     return rows
 
 
-def _labels(column: "pd.Series[str]", task: ExemplarTask) -> list[str]:
+def _labels(column: pd.Series[str], task: ExemplarTask) -> list[str]:
     labels = sorted(column.unique())
     most = min(MAX_LABELS, max(len(column) // 2, 2))
     if not 2 <= len(labels) <= most:
@@ -107,7 +105,7 @@ def _sizes(task: ExemplarTask, rows: int) -> dict[str, int]:
     return {name: LEAST_ITEMS + (rows - least) * size // total for name, size in sizes.items()}
 
 
-def _candidates(supply: "pd.Series[int]", count: int) -> pd.Index:
+def _candidates(supply: pd.Series[int], count: int) -> pd.Index:
     """The labels evenly, except that a rare one keeps most of its rows to be scored on."""
     by_label = supply.groupby(supply)
     allowed = by_label.transform("size") * max(count / len(supply), 0.25)
@@ -115,21 +113,13 @@ def _candidates(supply: "pd.Series[int]", count: int) -> pd.Index:
     return turns[turns < allowed].sort_values(kind="stable").index[:count]
 
 
-def _found(drawn: Sequence[Sequence[str]], rows: pd.DataFrame) -> pd.Index:
-    texts, wanted = tidied(rows["text"]), [text for text, _ in drawn]
-    places = {text: place for place, text in texts[texts.isin(wanted)].items()}
-    if len(places) < len(wanted):
-        raise TaskError("the data has changed since this run began: restore it, or start anew")
-    return pd.Index([places[text] for text in wanted])
-
-
-def _first(items: "pd.Series[int]", count: int, every_label: bool) -> pd.Index:
+def _first(items: pd.Series[int], count: int, every_label: bool) -> pd.Index:
     owed = items.drop_duplicates().index[:count] if every_label else items.index[:0]
     top = items.index[:count]
     return top.difference(owed, sort=False)[: count - len(owed)].append(owed)
 
 
-def _check_own(own: "pd.Series[int]", supply: "pd.Series[int]", name: str) -> None:
+def _check_own(own: pd.Series[int], supply: pd.Series[int], name: str) -> None:
     if not 1 <= len(own) <= MAX_ITEMS:
         raise TaskError(
             f"{name} has {len(own)} rows that no other split has; a split needs 1 to {MAX_ITEMS:,}"
@@ -138,16 +128,16 @@ def _check_own(own: "pd.Series[int]", supply: "pd.Series[int]", name: str) -> No
         raise TaskError(f"{name} mostly has labels that data.path lacks: see data.label_names")
 
 
-def _in_proportion(
-    strata: "pd.Series[int]", rng: np.random.Generator, rare: float
-) -> "pd.Series[int]":
+def _in_proportion(strata: pd.Series[int], rng: np.random.Generator) -> pd.Series[int]:
     """Ordered so that any stretch has the labels in the table's proportions."""
     sizes = np.bincount(strata)
     # A label too rare for every stretch starts at a random point, or the first would have none.
-    starts = np.where(sizes < rare * len(strata), rng.random(len(sizes)), 0.5)
+    starts = np.where(sizes < RARE * len(strata), rng.random(len(sizes)), 0.5)
     turns = (strata.groupby(strata).cumcount().to_numpy() + starts[strata]) / sizes[strata]
     return strata.iloc[np.argsort(turns, kind="stable")]
 
 
 def _examples(rows: pd.DataFrame) -> list[Example]:
-    return list(map(Example, tidied(rows["text"]), tidied(rows["label"].astype("string"))))
+    return list(
+        map(Example, tidied(rows["text"]), tidied(rows["label"].astype("string")), strict=True)
+    )

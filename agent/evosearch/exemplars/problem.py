@@ -46,15 +46,12 @@ class ExemplarProblem:
         task: ExemplarTask,
         connect: Callable[[ModelSettings], Meter],
         past: Iterable[Candidate],
-        registered: Mapping[str, Any],
     ) -> None:
         self.starts: Sequence[ExemplarSet] = [[]]  # the zero-shot prompt
         self.policies: Mapping[str, Any] = {}
         self._task = task
         self._past = list(past)
-        # Runs stored before races were balanced keep their own splits and order.
-        unbalanced = bool(registered) and "racing" not in registered
-        self._splits = splits = load_splits(task, registered["candidates"] if unbalanced else ())
+        self._splits = splits = load_splits(task)
         self._prompt = FewShot(task, splits)
         self._grader: Grader = (
             TextGrader(task, splits, self._prompt.separator())
@@ -62,7 +59,7 @@ class ExemplarProblem:
             else LabelGrader(splits.labels, task.metric)
         )
         order = balanced(self._grader.truth(splits.search))
-        self._items = splits.search if unbalanced else [splits.search[index] for index in order]
+        self._items = [splits.search[index] for index in order]
         self._checking, self._checked = asyncio.Lock(), False
         self._surrogate = Surrogate(
             self._grader.truth(splits.candidates),

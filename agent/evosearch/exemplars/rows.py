@@ -34,7 +34,7 @@ def whole_rows(table: pd.DataFrame, source: str, names: Mapping[str, str]) -> pd
     return rows.assign(label=_named(rows["label"], source, names)) if names else rows
 
 
-def one_spelling(labels: "pd.Series[str]") -> "pd.Series[Any]":
+def one_spelling(labels: pd.Series[str]) -> pd.Series[Any]:
     """Each label as it is most often spelt, as a category."""
     codes, written = labels.factorize()
     spellings = tidied(pd.Series(written)).str.replace(_ODD_SPACE, " ", regex=True)
@@ -44,7 +44,7 @@ def one_spelling(labels: "pd.Series[str]") -> "pd.Series[Any]":
     return spellings.map(commonest).astype("category").iloc[codes].set_axis(labels.index)
 
 
-def repeated(texts: "pd.Series[str]") -> "pd.Series[bool]":
+def repeated(texts: pd.Series[str]) -> pd.Series[bool]:
     """Whether each text came earlier, but for its case, spacing or Unicode form."""
     lowered = _lowered(texts)
     # Folding the spaces of a million rows takes seconds, so only those that may match get it.
@@ -54,11 +54,11 @@ def repeated(texts: "pd.Series[str]") -> "pd.Series[bool]":
     return folded.duplicated().reindex(texts.index, fill_value=False)
 
 
-def tidied(texts: "pd.Series[str]") -> "pd.Series[str]":
+def tidied(texts: pd.Series[str]) -> pd.Series[str]:
     return _normalised(texts, "NFC").str.replace("\r\n", "\n")
 
 
-def _named(labels: "pd.Series[str]", source: str, names: Mapping[str, str]) -> "pd.Series[str]":
+def _named(labels: pd.Series[str], source: str, names: Mapping[str, str]) -> pd.Series[str]:
     known = {label.lower(): label for label in names.values()}
     # A spreadsheet may have saved the label 1 as 1.0.
     known |= {code.lower() + end: label for end in (".0", "") for code, label in names.items()}
@@ -71,11 +71,11 @@ def _named(labels: "pd.Series[str]", source: str, names: Mapping[str, str]) -> "
     return named
 
 
-def _lowered(texts: "pd.Series[str]") -> "pd.Series[str]":
+def _lowered(texts: pd.Series[str]) -> pd.Series[str]:
     return _normalised(texts, "NFKC").str.lower()
 
 
-def _normalised(texts: "pd.Series[str]", form: Literal["NFC", "NFKC"]) -> "pd.Series[str]":
+def _normalised(texts: pd.Series[str], form: Literal["NFC", "NFKC"]) -> pd.Series[str]:
     """Only rows outside ASCII can change, and skipping the rest saves seconds on a large file."""
     wide = ~texts.str.isascii()
     return texts.mask(wide, texts[wide].str.normalize(form)) if wide.any() else texts

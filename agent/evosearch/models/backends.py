@@ -10,7 +10,9 @@ from evosearch.task import ModelSettings
 
 
 class Backends:
-    def __init__(self, models: Sequence[ModelSettings], concurrency: int) -> None:
+    def __init__(
+        self, models: Sequence[ModelSettings], concurrency: int, gpu_shared: bool = False
+    ) -> None:
         """Of a run's `models`, those that differ only in how they are asked share a vLLM."""
         self._concurrency = concurrency
         launched = {_weights(model): model for model in models if runs_on_vllm(model)}

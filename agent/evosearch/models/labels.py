@@ -1,8 +1,9 @@
 """Labels as a tree of tokens, so that only the points where they part need the model."""
 
-import os
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import compress, count
+from operator import ne
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,7 +16,8 @@ Tokens = Sequence[int]
 
 def shared_length(sequences: Sequence[Tokens]) -> int:
     """How many tokens all of the sequences start with."""
-    return len(os.path.commonprefix(sequences))  # type: ignore[arg-type]  # noqa: RUF071
+    first, last = min(map(list, sequences)), max(map(list, sequences))  # these two differ soonest
+    return next(compress(count(), map(ne, first, last, strict=False)), len(first))
 
 
 def probes(prompt: Prompt, labels: Sequence[str]) -> list[Prompt]:

@@ -17,6 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from evosearch import extras
 from evosearch.errors import RunError, TaskError
 from evosearch.models import tether
 from evosearch.models.base import Failed, Unavailable
@@ -49,10 +50,10 @@ class Vllm:
     def __init__(self, settings: ModelSettings, servers: int) -> None:
         """`servers` share the GPU."""
         vllm = settings.vllm or VllmSettings()
-        if not (command := vllm.command or _installed()) or not os.access(command, os.X_OK):
-            raise TaskError(
-                "cannot run vllm: install evosearch[vllm], or give its path in model.vllm.command"
-            )
+        if not (command := vllm.command or _installed()):
+            raise extras.missing("vllm", "starting vLLM without model.vllm.command")
+        if not os.access(command, os.X_OK):
+            raise TaskError(f"model.vllm.command: {command} is not a program")
         with socket.create_server((HOST, 0)) as probe:
             port = probe.getsockname()[1]
         options: dict[str, Any] = {"dtype": settings.dtype, "generation-config": "vllm"}

@@ -38,7 +38,7 @@ class Cache:
             self.layers[index] = key.new_zeros(2, heads, _rounded(self.capacity), dim)
         return self.layers[index]
 
-    def copy(self, length: int, capacity: int) -> "Cache":
+    def copy(self, length: int, capacity: int) -> Cache:
         twin = Cache(capacity, self.tokens[:length])
         for index, layer in self.layers.items():
             twin.layer(index, layer[0])[:, :, :length] = layer[:, :, :length]
@@ -50,7 +50,7 @@ class Piece(NamedTuple):
     offset: int
     tokens: Tokens
 
-    def parts(self) -> Iterator["Piece"]:
+    def parts(self) -> Iterator[Piece]:
         for at in range(0, len(self.tokens), MOST_QUERIES):
             yield Piece(self.cache, self.offset + at, self.tokens[at : at + MOST_QUERIES])
 

@@ -97,7 +97,7 @@ class VllmLabels(TokenLabels):
             choices = sorted(reply["choices"], key=lambda choice: choice["index"])
             tops = [choice["logprobs"]["top_logprobs"][0] for choice in choices]
             rows = [{token: top[f"token_id:{token}"] for token in tokens} for top in tops]
-        except (LookupError, TypeError):
+        except LookupError, TypeError:
             raise Rejected("the server ignored logprob_token_ids", 200, "") from None
         return usage_of(reply, Answer(0, len(prompts))), rows
 
@@ -119,7 +119,7 @@ class LlamaCppLabels(TokenLabels):
                 tops = reply["choices"][0]["logprobs"]["content"][0]["top_logprobs"]
                 listed = {top["id"]: top["logprob"] for top in tops}
                 least = min(listed.values())
-            except (LookupError, TypeError, ValueError):
+            except LookupError, TypeError, ValueError:
                 raise Rejected("the server gave no log-probabilities", 200, "") from None
             rows.append({token: listed.get(token, least) for token in tokens})
             read += usage_of(reply, Answer(0, 1)).prompt_tokens

@@ -3,24 +3,23 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from random import Random
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from pydantic import BaseModel, ConfigDict
 
 from evosearch.search.candidate import Candidate
 
-Method = TypeVar("Method", bound=Callable[..., Any])
 Move = tuple[str, Sequence[Candidate]]  # an operator's name, and its parents
 ROLE = "_evo_role"
 
 
-def operator(method: Method) -> Method:
+def operator[Method: Callable[..., Any]](method: Method) -> Method:
     """Marks `method(self, rng, *parents)`, which returns a child. Its signature is its arity."""
     setattr(method, ROLE, operator)
     return method
 
 
-def baseline(method: Method) -> Method:
+def baseline[Method: Callable[..., Any]](method: Method) -> Method:
     """Marks `method(self, rng)`, a single-shot answer that the screen tries once."""
     setattr(method, ROLE, baseline)
     return method

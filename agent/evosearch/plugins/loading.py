@@ -42,7 +42,7 @@ def blamed(file: Path, failure: type[Exception] = RunError) -> Iterator[None]:
     """Turns an exception into a message, with the last line of `file` that it came through."""
     try:
         yield
-    except (TaskError, RunError):
+    except TaskError, RunError:
         raise
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)

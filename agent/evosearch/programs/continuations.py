@@ -26,7 +26,7 @@ class Formula:
     value: ast.expr
 
     @classmethod
-    def of(cls, block: str) -> "Formula | None":
+    def of(cls, block: str) -> Formula | None:
         match statements_of(block)[-1:]:
             case [ast.FunctionDef(body=[*before, ast.Return(value=ast.expr() as value) as last])]:
                 if not _is_formula(value, alone=all(isinstance(s, ast.Expr) for s in before)):

@@ -142,7 +142,7 @@ class Judge:
     def _score(self, instances: list[Any], outputs: list[Any]) -> list[Report]:
         try:
             with self._sandbox.off_the_clock():
-                results = list(map(self._evaluator.score, instances, outputs))
+                results = list(map(self._evaluator.score, instances, outputs, strict=True))
         except Exception as error:
             reason = guest.describe(error, Path(self._evaluator.__file__))
             answers = any(isinstance(one, Mapping) and "private" in one for one in instances)
@@ -196,7 +196,7 @@ def _receive(channel: Connection, read: list[str]) -> Any:
         return message["output"]
     except ConnectionError:
         raise
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError:
         raise Invalid(f"its output is not plain data of at most {MAX_OUTPUT >> 20} MB") from None
 
 

@@ -28,7 +28,7 @@ class Language:
         self.variables = lru_cache(64)(self._variables)  # the same few parents come up often
 
     @staticmethod
-    def of(path: Path) -> "Language":
+    def of(path: Path) -> Language:
         return Python(path) if path.suffix == ".py" else Language(path)
 
     def parses(self, code: str) -> bool:
@@ -115,7 +115,7 @@ class Python(Language):
                 if isinstance(node, (ast.Module, *_DEFINITIONS)) and ast.get_docstring(node):
                     del node.body[0]
             return ast.dump(tree)
-        except (SyntaxError, RecursionError):
+        except SyntaxError, RecursionError:
             return program
 
     def salvaged(self, text: str, cut_off: bool) -> str:

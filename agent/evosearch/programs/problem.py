@@ -11,6 +11,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from evosearch import extras
 from evosearch.errors import TaskError
 from evosearch.forecast import Forecast
 from evosearch.models.base import Answer
@@ -204,7 +205,7 @@ def _judges(task: ProgramTask, home: Path, run_marker: str) -> Judges:
     if task.ray is None:
         return Panel(task, home, run_marker, min(task.concurrency, os.cpu_count() or 1))
     if not find_spec("ray"):
-        raise TaskError("the setting ray needs Ray: install evosearch[ray]")
+        raise extras.missing("ray", "the setting ray")
     from evosearch.programs.cluster import Cluster
 
     return Cluster(task, task.ray, home.resolve(), run_marker)

@@ -34,7 +34,7 @@ class Report:
     error: str | None  # the evaluator gave 0 because the program failed
 
     @classmethod
-    def of(cls, result: Any, metric: str | None = None) -> "Report":
+    def of(cls, result: Any, metric: str | None = None) -> Report:
         """The score is `metric`, if one is named. Other metrics never stand in for it."""
         fields = _fields(result)
         artifacts = _mapping(fields.pop("artifacts", None))

@@ -27,7 +27,7 @@ class Frame:
     indent: str = ""
 
     @classmethod
-    def all(cls, text: str) -> list["Frame"]:
+    def all(cls, text: str) -> list[Frame]:
         """One for each block. A text without markers is one block."""
         markers = list(MARKER.finditer(text))
         if [marker[1] for marker in markers] != [START, END] * (len(markers) // 2):

@@ -22,7 +22,7 @@ class EvaluationResult:
     artifacts: dict[str, str | bytes] = field(default_factory=dict)
 
     @classmethod
-    def from_dict(cls, metrics: dict[str, Any]) -> "EvaluationResult":
+    def from_dict(cls, metrics: dict[str, Any]) -> EvaluationResult:
         return cls(metrics)
 
     def to_dict(self) -> dict[str, Any]:

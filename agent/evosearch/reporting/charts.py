@@ -25,7 +25,7 @@ STRETCHES = 24  # of the run, in the chart of the split
 
 def figures(run: Run, rows: Sequence[Record]) -> dict[str, Figure]:
     """Those for which the run has something to show. `rows` are in the order of their queries."""
-    pooled = run.history.opening.get("policy") in (None, Evolution.name)
+    pooled = run.history.opening["policy"] in (None, Evolution.name)
     drawn = {
         "progress": _progress(run, rows),
         "split": _split([row for row in rows if row.family]),

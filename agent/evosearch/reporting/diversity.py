@@ -44,4 +44,4 @@ def _behaviour(members: Sequence[Candidate]) -> float | None:
     pairs = list(combinations((member.evaluation.behaviour[:256] for member in members), 2))
     if any(min(len(fitter), len(other)) < 2 for fitter, other in pairs):
         return None
-    return fmean(fmean(list(map(gt, other, fitter))) for fitter, other in pairs)
+    return fmean(fmean(list(map(gt, other, fitter, strict=False))) for fitter, other in pairs)

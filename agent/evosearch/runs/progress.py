@@ -27,7 +27,7 @@ class Progress:
     def of(cls, history: History, event: Event) -> Self:
         opening, leader = history.opening, history.leader
         sign = sign_of(opening["task"].get("direction", "maximize"))
-        phase = opening.get("policy") or ("search" if history.verdict else "screen")
+        phase = opening["policy"] or ("search" if history.verdict else "screen")
         closing = event.kind == "standing"
         return cls(
             phase="final scores" if closing else phase,
@@ -49,7 +49,7 @@ def _seconds_left(history: History) -> float | None:
         return None
     done = history.families.total() + len(history.pending) / 2  # those in flight are half done
     plan, screen_only = history.registration["plan"], history.opening["screen_only"]
-    most = plan["queries"] + plan["measured"] + plan.get("extra", 0)
+    most = plan["queries"] + plan["measured"] + plan["extra"]
     limits = [most if screen_only else caps["queries"], *map(caps.get, now._fields)]
     return min(
         max(limit - used, 0) / (used - before) * float(now.seconds - spent.seconds)

@@ -134,5 +134,5 @@ def _changes(first: Mapping[str, Any], later: Mapping[str, Any]) -> Iterator[str
     for key, value in first.items():
         if isinstance(value, dict) and value and isinstance(later.get(key), dict):
             yield from (f"{key}.{inner}" for inner in _changes(value, later[key]))
-        elif later.get(key) not in (value, [value]):  # a lone path is read as a list of one
+        elif later.get(key) != value:
             yield key

@@ -20,7 +20,7 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle, send_handle
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import psutil
 
@@ -30,7 +30,6 @@ from evosearch.sandbox.confinement import Confinement
 from evosearch.sandbox.rules import Rules
 from evosearch.sandbox.usage import breach
 
-T = TypeVar("T")
 Job = Callable[[Connection], None]
 
 TICK = 0.05  # seconds between checks of the limits
@@ -61,7 +60,7 @@ class Sandbox:
         self._control.send(list(modules))
         self._control.recv()
 
-    def run(self, converse: Callable[[Connection], T], timeout: float) -> T:
+    def run[T](self, converse: Callable[[Connection], T], timeout: float) -> T:
         """Start a process and talk to it. It is gone, with its children, when this returns."""
         ours, theirs = Pipe()
         self._control.send(timeout)

@@ -34,8 +34,8 @@ class Verdict:
     threshold: float
     champion: int  # the candidate that scored `cheap`
     baselines: dict[str, float | None]  # the best of each, on the split that the search uses
-    enough: bool = True  # whether it had the queries to judge
-    leader: int | None = None  # the best of all that the screen tried
+    enough: bool  # whether it had the queries to judge
+    leader: int  # the best of all that the screen tried
 
     @property
     def r_screen(self) -> float | None:

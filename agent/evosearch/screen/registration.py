@@ -29,7 +29,7 @@ class Plan:
     extra: int = 0  # the most queries for narrowing a projection
 
     @classmethod
-    def of(cls, task: Task, baselines: Baselines) -> "Plan":
+    def of(cls, task: Task, baselines: Baselines) -> Plan:
         screen, budget = task.screen, task.budget.queries
         known_best = None if screen.known_best is None else task.sign * screen.known_best
         least = baselines.least_queries + len(baselines.heuristics)
@@ -60,10 +60,9 @@ def register(task: Task, baselines: Baselines, sources: Mapping[str, Any]) -> di
 
 def require_unchanged(stored: Mapping[str, Any], task: Task) -> None:
     """That the task of a resume differs from the `stored` one only where it may."""
-    revised, fields = task.model_dump(mode="json"), type(task).model_fields
-    for key in filter(fields.__contains__, _FIXED.split()):
-        was = stored.get(key, fields[key].default)  # a run older than a setting had its default
-        if revised[key] not in (was, [was]):  # a lone path is read as a list of one
+    revised = task.model_dump(mode="json")
+    for key in _FIXED.split():
+        if revised.get(key) != stored.get(key):
             raise TaskError(f"{key} was fixed when this run began, and cannot change")
     if len(revised.get("other_models", ())) < len(stored.get("other_models", ())):
         raise TaskError("other_models can change, but not shrink: each is an arm of this run")

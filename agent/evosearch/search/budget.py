@@ -19,7 +19,7 @@ class Cost(NamedTuple):
     dollars: float = 0
     seconds: float = 0
 
-    def plus(self, other: "Cost", times: float = 1) -> "Cost":
+    def plus(self, other: Cost, times: float = 1) -> Cost:
         return Cost(
             self.tokens + times * other.tokens,
             self.dollars + times * other.dollars,

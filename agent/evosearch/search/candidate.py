@@ -16,7 +16,7 @@ class Family(StrEnum):
     RECOMBINATION = "recombination"
 
     @classmethod
-    def of(cls, arity: int) -> "Family":
+    def of(cls, arity: int) -> Family:
         return _BY_ARITY[min(arity, 2)]
 
 

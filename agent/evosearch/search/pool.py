@@ -53,7 +53,9 @@ class Pool:
         """Another member, favouring the fit and those that win the instances `parent` loses."""
         others = [member for member in self.members if member is not parent]
         theirs = parent.evaluation.behaviour
-        wins = (sum(map(gt, m.evaluation.behaviour, theirs)) / len(theirs) for m in others)
+        wins = (
+            sum(map(gt, m.evaluation.behaviour, theirs, strict=False)) / len(theirs) for m in others
+        )
         weights = [w * (won + 0.02) for w, won in zip(_by_rank(len(others)), wins, strict=True)]
         return rng.choices(others, weights)[0]
 

@@ -16,7 +16,7 @@ def tabulated(table: Table) -> str:
         ["Seconds", *(f"{row.seconds.mean:,.0f}" for row in rows)],
     ]
     widths = [max(map(len, column)) + 2 for column in zip(*lines, strict=True)]
-    text = ["".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+    text = ["".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in lines]
     if table.best_policy:
         text.append(
             f"\nThe target is {number(table.target)}: within {number(table.epsilon)} of "

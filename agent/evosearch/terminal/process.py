@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def watched() -> Iterator["Watcher"]:
+def watched() -> Iterator[Watcher]:
     """For work that takes a while: shows its progress, and lets a signal stop it in good order."""
     from evosearch.terminal.progress import progress
 
@@ -30,7 +30,7 @@ def exit_codes(os_error: int = 1) -> Iterator[None]:
     """Turns any failure but an unfinished run into one line."""
     try:
         yield
-    except (Unfinished, BrokenPipeError):
+    except Unfinished, BrokenPipeError:
         raise
     except (TaskError, RunError, OSError, KeyboardInterrupt) as error:
         say(str(error) or "interrupted")

@@ -37,7 +37,7 @@ def verdict(result: Result) -> Iterator[str]:
             yield f"        the search would add about {_bill(screen.ledger.search)}"
 
 
-def ruling(ruled: "Ruling") -> str:
+def ruling(ruled: Ruling) -> str:
     finding = wording.UNDEFINED
     if ruled.r_screen is not None:
         finding = f"R_screen = {ruled.r_screen:.3f}; the screen refuses at {ruled.threshold:.2f}."

@@ -9,8 +9,10 @@ from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
+    BaseModel,
     BeforeValidator,
     ByteSize,
+    ConfigDict,
     Field,
     PlainSerializer,
     PlainValidator,
@@ -20,6 +22,12 @@ from pydantic import (
 MAX_ITEMS = 100_000  # in one split
 LABEL_METRICS = ("accuracy", "macro_f1")
 METRICS = (*LABEL_METRICS, "exact_match")
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
+    )
 
 
 def _resolve(path: Path, info: ValidationInfo) -> Path:

@@ -1,4 +1,3 @@
-
 def instances(split):
     return [0, 1] if split == "train" else [100]
 
