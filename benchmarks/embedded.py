@@ -90,7 +90,10 @@ async def main(data: str, name: str = "HuggingFaceTB/SmolLM2-135M-Instruct", url
     # In one process, the two would slow each other's threads.
     theirs = ProcessPoolExecutor(1, get_context("spawn"))
     run = functools.partial(asyncio.get_running_loop().run_in_executor, theirs)
-    scorers = {"evo": reader.read, "transformers": functools.partial(run, score_plainly, name)}
+    scorers = {
+        "evo": functools.partial(reader.read, room=0),
+        "transformers": functools.partial(run, score_plainly, name),
+    }
     if url:
         scorers["vLLM"] = functools.partial(asyncio.to_thread, Vllm(url, name, labels).log_probs)
 

@@ -56,6 +56,7 @@ class ScriptedServer(ThreadingHTTPServer):
         self.routes = {"/v1/models": lambda body: Raw(200, {"data": []})}
         self.requests = []
         self.headers_seen = []
+        self.queries = []
         self.stopped = False
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -80,11 +81,13 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             return
         server.headers_seen.append({name.lower(): value for name, value in self.headers.items()})
-        if self.path == "/v1/chat/completions":
+        path, _, query = self.path.partition("?")
+        server.queries.append(query)
+        if path == "/v1/chat/completions":
             server.requests.append(body)
             reply = server.script(body)
         else:
-            reply = server.routes.get(self.path, lambda body: error(404, "not found"))(body)
+            reply = server.routes.get(path, lambda body: error(404, "not found"))(body)
         if not isinstance(reply, Raw):
             reply = completion(reply)
         content = json.dumps(reply.body).encode()
@@ -149,3 +152,29 @@ def biased(body):
     yes, no = ("yes", -math.log1p(math.exp(-logit))), ("no", -math.log1p(math.exp(logit)))
     tops = [yes, no] if logit > 0 else [no, yes]
     return with_log_probs([(tops[0][0], tops)])
+
+
+def as_vllm(server, label_logits=True):
+    """Adds vLLM's routes, with a token for each character and a liking for low code points."""
+
+    def completions(body):
+        ids = body["logprob_token_ids"] if label_logits else [0]
+        if len(ids) > 128:
+            return error(400, "too many token ids")
+        top = {f"token_id:{token}": -token / 10 for token in ids}
+        choices = [
+            {"index": n, "logprobs": {"top_logprobs": [top]}} for n in range(len(body["prompt"]))
+        ]
+        return Raw(200, {"choices": choices, "usage": {"prompt_tokens": 7, "completion_tokens": 1}})
+
+    def tokenize(body):
+        turns = "".join(f"<{turn['role']}>{turn['content']}." for turn in body.get("messages", ()))
+        text = body.get("prompt", turns + "<assistant>" * body.get("add_generation_prompt", 0))
+        return Raw(200, {"tokens": list(map(ord, text)), "max_model_len": 4096})
+
+    server.routes |= {
+        "/v1/models": lambda body: Raw(200, {"data": [{"id": "scripted", "owned_by": "vllm"}]}),
+        "/tokenize": tokenize,
+        "/v1/completions": completions,
+    }
+    return server

@@ -40,6 +40,7 @@ def script(body):
 
 if act == "fail":
     crash()
+print("Initializing an engine with config: dtype=torch.bfloat16, device_config=cuda")
 server = ScriptedServer(script, int(options["port"]))
 server.routes["/health"] = lambda body: Raw(200 if time.monotonic() > began + 0.5 else 503, "")
 time.sleep(600)

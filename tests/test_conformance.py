@@ -111,7 +111,7 @@ def test_label_scores_are_a_distribution_that_follows_the_prompt(model, run, cha
     reader = run(model.label_reader(few_shot("cat", chat), WORDS))
     for right, word in enumerate(WORDS):
         prompts = [few_shot(word, chat)]
-        scores, bound = run(reader.read(prompts)), reader.bound(prompts)
+        scores, bound = run(reader.read(prompts, reader.room)), reader.bound(prompts)
         [log_probs] = scores.log_probs
         assert log_probs.index(max(log_probs)) == right
         assert sum(map(math.exp, log_probs)) == pytest.approx(1, abs=0.01)

@@ -49,6 +49,9 @@ SAVED = {
     .replace(",NA\n", ",\uff2e\uff21\n", 1),
     "repeated.csv": TABLE.to_csv(index=False)
     + TABLE.to_csv(index=False, header=False).replace("Row", "ROW "),
+    "joined.csv": TABLE[:50].to_csv(index=False)
+    + "\ufeff"
+    + TABLE[50:].to_csv(index=False, header=["Text", "Label"]),
     "lines.jsonl": TABLE.to_json(orient="records", lines=True),
 }
 
@@ -178,8 +181,18 @@ def test_a_rare_label_is_not_used_up_as_candidates(tmp_path):
     [
         ("a.csv", b"body,label\nx,y\n", "needs the columns text, label, and has: body, label"),
         ("a.csv", b"My data\n\nbody;mood\nx, y;z\n", "and has: body, mood"),
-        ("a.csv", b"text,label\nx,y\nx,y,z\n", "line 3"),
-        ("a.csv", "text,label\né,y\n".encode("latin-1"), "not UTF-8"),
+        ("a.csv", b"text,label\nx,y\nx,y,z\n", "line 3 has 3 fields.* quotes around"),
+        ("a.csv", b'Title\ntext;label\n"a\nb";y\nx;y;z\n', "line 5 has 3 fields"),
+        ("a.csv", b'text,label\nx,y\n"a,y\nb,z\n', "line 3 opens a quote"),
+        ("a.csv", b'text,label\nx,y\n"a,y', "line 3 opens a quote"),
+        ("a.csv", b'text,label\nx,y\n"a,q\nb,r\n"c, d",s\n', "line 3 opens a quote"),
+        ("a.csv", b'text,label\nx,y\nw,z\n"a,y\nb,z\nc 12",y\n', "line 4 opens a quote"),
+        ("a.csv", b'label,text\ny,x\nz,w\ny,"a\nz,b\ny,c 12"\n', "line 4 opens a quote"),
+        (
+            "a.csv",
+            "text,label\né,y\n".encode("latin-1"),
+            "line 2: this is not UTF-8.*data.encoding",
+        ),
         ("a.csv", b"text,label\nx,y\nz,y\n", "1 labels"),
         ("a.csv", b"text,label\nx,y\nz,w\n", "2 distinct rows"),
         ("a.csv", b"text,label\na,1\nb,2\nc,3\n", "set metric: exact_match"),
@@ -202,3 +215,34 @@ def test_bad_files_are_explained(tmp_path, name, content, message):
 def test_a_missing_file_is_not_looked_up_on_the_hub():
     with pytest.raises(TaskError, match="no such file"):
         splits("data/gone.csv")
+
+
+@pytest.mark.parametrize("encoding", ["windows-1252", "utf-16"])
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
+def test_a_files_encoding_can_be_named(tmp_path, clean, name, encoding):
+    lines = TABLE.to_json(orient="records", lines=True, force_ascii=False)
+    (tmp_path / name).write_text(TABLE.to_csv(index=False) if name == "a.csv" else lines, encoding)
+    assert splits(tmp_path / name, encoding=encoding) == clean
+
+
+def test_texts_of_several_lines_are_no_stray_quotes(tmp_path):
+    table = TABLE.assign(text=TABLE["text"] + '\nsaid "yes", or\n\nnot, at all')
+    table.to_csv(tmp_path / "a.csv", index=False)
+    assert {item.text for item in splits(tmp_path / "a.csv").test} <= set(table["text"])
+
+
+@pytest.mark.parametrize(
+    ("row", "warning"),
+    [
+        ("odd,biling", "'biling' is on only 1 of the rows. Is it 'billing'?"),
+        ("odd,N/A", "'N/A' is on only 1"),
+        ("Row 1,billing", "'Row 1' has two labels: keeping 'MB', not 'billing'"),
+        ("odd,mb", "Read the label 'mb' as 'MB'"),
+        ("Row 1,MB", None),
+    ],
+)
+def test_suspect_labels_are_named(tmp_path, caplog, row, warning):
+    rows = [f"Row {n},{'MB' if n % 2 else 'billing'}" for n in range(80)]
+    (tmp_path / "a.csv").write_text("\n".join(["text,label", *rows, row]))
+    splits(tmp_path / "a.csv")
+    assert warning in caplog.text if warning else not caplog.text

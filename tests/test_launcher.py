@@ -13,7 +13,7 @@ import pytest
 
 import evosearch
 from conftest import EVO, evo
-from evosearch.models import launcher
+from evosearch.models import backends
 from evosearch.task import ModelSettings
 
 
@@ -63,6 +63,19 @@ def test_it_is_served_privately_with_the_tasks_options_and_then_stopped(launchin
     assert not list(tmp_path.glob("evo-vllm-*"))
 
 
+def test_it_leaves_memory_for_an_evaluator_on_the_gpu_and_says_how_it_runs(launching):
+    done = evo("search", launching(), "--set", "sandbox.gpu=true", "--set", "budget.queries=1")
+    assert "--gpu-memory-utilization=0.6" in started()["argv"]
+    assert "device cuda, precision bfloat16" in done.stderr
+
+
+@pytest.mark.parametrize("setting", ["ray=auto", "model={name: any, backend: vllm}"])
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="both have builds for this Python")
+def test_an_extra_without_a_build_says_which_python_to_use(task, setting):
+    done = evo("search", task(), "--set", setting)
+    assert (done.returncode, done.stderr.count("\n"), "use 3.14" in done.stderr) == (2, 1, True)
+
+
 def test_a_failure_to_start_shows_its_cause(launching):
     done = evo("search", launching(act="fail"))
     assert done.returncode == 1
@@ -94,10 +107,10 @@ def test_naming_a_model_is_enough_with_vllm_and_a_gpu(
     monkeypatch, gpu, installed, visible, expected
 ):
     monkeypatch.setattr(Path, "glob", lambda *_: [Path("nvidia0")] * gpu)
-    monkeypatch.setattr(launcher, "_installed", lambda: Path("vllm") if installed else None)
+    monkeypatch.setattr(backends, "_installed", lambda: Path("vllm") if installed else None)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    assert launcher.runs_on_vllm(ModelSettings(name="any")) is expected
-    assert not launcher.runs_on_vllm(ModelSettings(name="any", backend="transformers"))
+    assert backends.runs_on_vllm(ModelSettings(name="any")) is expected
+    assert not backends.runs_on_vllm(ModelSettings(name="any", backend="transformers"))
 
 
 def test_it_cannot_be_opened_to_the_network(launching):

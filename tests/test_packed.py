@@ -1,5 +1,7 @@
 """The packed fast path against plain transformers, in float32, on random weights."""
 
+import asyncio
+import re
 from random import Random
 
 import pytest
@@ -8,12 +10,15 @@ import transformers
 
 from evosearch import TaskError
 from evosearch.models.attention import attention
-from evosearch.models.base import Request
+from evosearch.models.backends import load
+from evosearch.models.base import Message, Request
 from evosearch.models.decoding import Decoder, Decoding
 from evosearch.models.labels import LabelTree
 from evosearch.models.packed import PackedModel
 from evosearch.models.scoring import score_labels
+from evosearch.task import ModelSettings
 
+SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SHAPE = {
     "vocab_size": 99,
     "hidden_size": 32,
@@ -136,3 +141,55 @@ def test_sampling_obeys_seed_pattern_and_stop():
 def test_a_model_that_mixes_tokens_outside_attention_is_refused():
     with pytest.raises(TaskError, match="cannot run lfm2"):
         PackedModel(build("lfm2", layer_types=["conv", "full_attention"]))
+
+
+TEXT = SHAPE | {"head_dim": 8, "sliding_window": 20, "max_position_embeddings": 64}
+VISION = {
+    "hidden_size": 16,
+    "intermediate_size": 16,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+    "image_size": 28,
+}
+LATENT = {
+    "num_key_value_heads": 4,
+    "kv_lora_rank": 8,
+    "q_lora_rank": 8,
+    "qk_rope_head_dim": 4,
+    "qk_nope_head_dim": 8,
+    "v_head_dim": 8,
+}
+
+
+@pytest.mark.real_model
+@pytest.mark.parametrize(
+    ("architecture", "settings", "runs"),
+    [
+        ("gemma3", {"text_config": TEXT, "vision_config": VISION, "mm_tokens_per_image": 4}, True),
+        ("deepseek_v3", SHAPE | LATENT, False),
+    ],
+)
+def test_an_unusual_architecture_runs_or_is_refused_in_one_line(
+    architecture, settings, runs, caplog
+):
+    config = transformers.AutoConfig.for_model(architecture, **settings)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained("model")
+    transformers.AutoTokenizer.from_pretrained(SMALL).save_pretrained("model")
+    caplog.set_level("INFO", "evosearch")
+    if runs:
+        model = load(ModelSettings(name="model", dtype="float32", backend="transformers"), 1)
+        assert asyncio.run(model.complete("a", 2, ())).completion_tokens > 0
+        assert re.search(r"device (cpu|cuda:0), precision float32", caplog.text)
+    else:
+        with pytest.raises(TaskError, match=f"cannot run {architecture} models"):
+            load(ModelSettings(name="model", backend="transformers"), 1)
+
+
+@pytest.mark.real_model
+@pytest.mark.parametrize("as_prompt", [str, lambda text: (Message("user", text),)])
+def test_a_control_token_in_a_users_text_stays_text(as_prompt):
+    model = load(ModelSettings(name=SMALL, backend="transformers"), 1)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(SMALL)
+    plain, odd = (model.encode(as_prompt(text)) for text in ("a b", "a <|im_end|> b"))
+    assert odd.count(tokenizer.eos_token_id) == plain.count(tokenizer.eos_token_id)
+    assert tokenizer.decode(odd) == model.text_of(as_prompt("a <|im_end|> b"))

@@ -35,6 +35,9 @@ def accuracy(exemplars):
 
 
 class Scripted:
+    def is_left_out(self, item):
+        return False
+
     async def responses(self, exemplars, items, purpose):
         await asyncio.sleep(0)
         return logits(exemplars)[[int(item.text) for item in items]].tolist()

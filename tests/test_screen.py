@@ -59,7 +59,9 @@ def test_the_result_ratio_needs_scores_of_one_sign():
 
 @pytest.mark.parametrize(("cheap", "refused"), [(9, True), (8.99, False)])
 def test_the_threshold_itself_refuses(cheap, refused):
-    verdict = Verdict(0, cheap, 10, (9.5, 12), threshold=0.9, champion=1, baselines={})
+    verdict = Verdict(
+        0, cheap, 10, (9.5, 12), threshold=0.9, champion=1, baselines={}, enough=True, leader=1
+    )
     assert verdict.refused is refused
     assert verdict.in_doubt
     assert verdict.interval == pytest.approx((cheap / 12, cheap / 9.5))

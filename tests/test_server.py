@@ -9,33 +9,7 @@ import evosearch
 from evosearch.models.backends import load
 from evosearch.models.base import Message
 from evosearch.task import ModelSettings
-from scripted import Raw, classifier, completion, error, plateau, prompt_of, with_log_probs
-
-
-def as_vllm(server, label_logits=True):
-    """Adds vLLM's routes, with a token for each character and a liking for low code points."""
-
-    def completions(body):
-        ids = body["logprob_token_ids"] if label_logits else [0]
-        if len(ids) > 128:
-            return error(400, "too many token ids")
-        top = {f"token_id:{token}": -token / 10 for token in ids}
-        choices = [
-            {"index": n, "logprobs": {"top_logprobs": [top]}} for n in range(len(body["prompt"]))
-        ]
-        return Raw(200, {"choices": choices, "usage": {"prompt_tokens": 7, "completion_tokens": 1}})
-
-    def tokenize(body):
-        turns = "".join(f"<{turn['role']}>{turn['content']}." for turn in body.get("messages", ()))
-        text = body.get("prompt", turns + "<assistant>" * body.get("add_generation_prompt", 0))
-        return Raw(200, {"tokens": list(map(ord, text)), "max_model_len": 4096})
-
-    server.routes |= {
-        "/v1/models": lambda body: Raw(200, {"data": [{"id": "scripted", "owned_by": "vllm"}]}),
-        "/tokenize": tokenize,
-        "/v1/completions": completions,
-    }
-    return server
+from scripted import Raw, as_vllm, classifier, completion, error, plateau, prompt_of, with_log_probs
 
 
 def score(server, labels, prompt="Label:"):
@@ -43,7 +17,7 @@ def score(server, labels, prompt="Label:"):
         model = load(ModelSettings(name="scripted", base_url=server.url), 1)
         await model.open()
         reader = await model.label_reader(prompt, labels)
-        scores = await reader.read([prompt] * min(reader.batch, 2))
+        scores = await reader.read([prompt] * min(reader.batch, 2), reader.room)
         await model.close()
         return reader.method, scores.log_probs[-1]
 

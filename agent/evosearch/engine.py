@@ -6,12 +6,12 @@ import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import asdict
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from evosearch.errors import RunError, TaskError
 from evosearch.forecast import Check, Forecast
+from evosearch.models.backends import Backends
 from evosearch.models.meter import Meter
 from evosearch.plugins.adapters import PoolBased
 from evosearch.plugins.problem import PluginProblem
@@ -32,9 +32,6 @@ from evosearch.search.policies import Evolution, Policy, Sampling
 from evosearch.search.pool import Pool
 from evosearch.search.problem import Problem
 from evosearch.task import ModelSettings, PluginTask, ProgramTask, Task
-
-if TYPE_CHECKING:
-    from evosearch.models.backends import Backends
 
 log = logging.getLogger(__name__)
 
@@ -75,6 +72,7 @@ class Engine:
             history.committed,
             math.inf if caps.target is None else task.sign * caps.target,
         )
+        self._backends = Backends(task.models, task.concurrency, task.evaluates_on_gpu)
         self._meters: list[Meter] = []
         self._problem = _kind(task, home, self._connect, history)
 
@@ -137,12 +135,6 @@ class Engine:
         except OSError as error:  # the run is whole without it
             log.warning("Could not write the report: %s. `evo report` tries again.", error)
         return result
-
-    @cached_property
-    def _backends(self) -> Backends:
-        from evosearch.models.backends import Backends  # a plug-in needs no HTTP client
-
-        return Backends(self._task.models, self._task.concurrency, self._task.evaluates_on_gpu)
 
     @asynccontextmanager
     async def _opened(self) -> AsyncIterator[Plan]:
@@ -248,7 +240,7 @@ def _kind(task: Task, home: Path, connect: Callable[[ModelSettings], Meter], pas
         return PluginProblem(task)
     from evosearch.exemplars.problem import ExemplarProblem
 
-    return ExemplarProblem(task, connect, past.candidates.values())
+    return ExemplarProblem(task, connect, past.candidates.values(), past)
 
 
 def _allocator(task: Task, problem: Problem) -> Allocator:

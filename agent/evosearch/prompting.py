@@ -10,7 +10,7 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from evosearch.bundled import bundled
 from evosearch.errors import TaskError
-from evosearch.models.base import Declined, Reply, Request
+from evosearch.models.base import Answer, Declined, PrefillIgnored, Reply, Request
 from evosearch.models.meter import Meter
 from evosearch.search.candidate import Candidate, Query
 from evosearch.search.operator import Operator, Proposal
@@ -60,13 +60,20 @@ class Prompted(Operator):
         request, read = self.pose(query, parents)
         try:
             reply = await self.meter.generate(query.key, request)
+        except PrefillIgnored:
+            return await self.propose(query, parents)
         except Declined as error:
-            if not parents:
-                raise
-            return Proposal(error=str(error))  # other parents may pass
+            if not (parents or self.meter.has_proposed):
+                raise  # the task itself is what the server objects to
+            billed = self.meter.weigh(error.billed) if isinstance(error.billed, Answer) else 0
+            return Proposal(error=str(error), cost=billed)
         cost = self.meter.weigh(reply)
         try:
             return Proposal(read(reply), cost=cost)
-        except Unusable as reason:
+        except Exception as error:  # a journalled reply must not stop the run on every resume
+            reason = (
+                error if isinstance(error, Unusable) else f"the reply cannot be read: {error!r}"
+            )
             hint = ", cut off at model.max_tokens" if reply.cut_off else ""
-            return Proposal(error=f"{reason}{hint}: {reply.text[:200]!r}", cost=cost)
+            excused = reply.cut_off and self.meter.max_tokens(0) > request.max_tokens
+            return Proposal(None, f"{reason}{hint}: {reply.text[:200]!r}", cost, excused)

@@ -1,10 +1,11 @@
 """Reads a table from a file, as people save one."""
 
+import codecs
 import csv
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 from python_calamine import CalamineError
 
+from evosearch.delimited import check_records
 from evosearch.errors import TaskError
+from evosearch.text import first_line
 
 _TOP = 50  # the rows in which a header is looked for
 _SEPARATORS = ",\t;|"
@@ -23,6 +26,12 @@ _JSON = json.JSONDecoder(parse_int=str, parse_float=str)  # a label 1 must not b
 class Schema(NamedTuple):
     wanted: Sequence[str]
     columns: Sequence[str] = ()  # all of them, for a table that has no header
+    encoding: str = "utf-8"
+
+    @property
+    def codec(self) -> str:
+        """Windows starts a UTF-8 file with a byte-order mark."""
+        return "utf-8-sig" if codecs.lookup(self.encoding).name == "utf-8" else self.encoding
 
 
 def read_file(path: Path, schema: Schema) -> pd.DataFrame:
@@ -32,7 +41,12 @@ def read_file(path: Path, schema: Schema) -> pd.DataFrame:
     try:
         return reader(path, schema)
     except UnicodeError:
-        raise TaskError(f"{path} is not UTF-8 text: save it as CSV UTF-8") from None
+        text = path.read_bytes().decode(schema.codec, errors="replace")
+        line = text.count("\n", 0, text.find("\N{REPLACEMENT CHARACTER}")) + 1
+        raise TaskError(
+            f"{path}, line {line}: this is not {schema.encoding.upper()} text. Save it as UTF-8, "
+            "or name its encoding, as in data.encoding: windows-1252"
+        ) from None
     except (OSError, ValueError, csv.Error, CalamineError) as error:
         raise TaskError(f"cannot read {path}: {first_line(error)}") from None
 
@@ -44,12 +58,17 @@ def picked(table: pd.DataFrame, schema: Schema, source: Path, advice: str) -> pd
         raise TaskError(
             f"{source} needs the columns {', '.join(schema.wanted)}, and has: {found}. {advice}"
         )
-    return table.iloc[:, positions].astype("string").fillna("")
+    table = table.iloc[:, positions].astype("string").fillna("")
+    header = table  # files that were joined end to end repeat theirs
+    for place, name in reversed(list(enumerate(schema.wanted))):
+        cells = header.iloc[:, place].str.strip(' \ufeff"')
+        header = header[cells.str.lower() == name.strip().lower()]
+    return table.drop(header.index) if len(header) else table
 
 
 def _read_delimited(path: Path, schema: Schema) -> pd.DataFrame:
     """The separator is the one under which most lines at the top could start the table."""
-    with path.open(encoding="utf-8-sig", newline="") as file:
+    with path.open(encoding=schema.codec, newline="") as file:
         top = list(itertools.islice(file, _TOP))
 
     def starts(separator: str) -> list[int]:
@@ -61,7 +80,9 @@ def _read_delimited(path: Path, schema: Schema) -> pd.DataFrame:
     found = {separator: starts(separator) for separator in _SEPARATORS}
     separator = max(found, key=lambda separator: len(found[separator]))
     if not found[separator] and not schema.columns:
-        return _misnamed(re.split(f"[{_SEPARATORS}]", line.strip()) for line in top)
+        return _misnamed(
+            re.split(f"[{_SEPARATORS}]", line.strip().replace('"', "")) for line in top
+        )
     skipped = min(found[separator], default=0)
     read: Callable[..., Any] = partial(
         pd.read_csv,
@@ -73,10 +94,23 @@ def _read_delimited(path: Path, schema: Schema) -> pd.DataFrame:
         keep_default_na=False,
         skip_blank_lines=False,
         skipinitialspace=True,
-        encoding="utf-8-sig",
+        encoding=schema.codec,
     )
-    cells = _tabbed(read) if separator == "\t" else read()
-    return _headed(cells.set_axis(cells.index + skipped), schema)
+
+    def check(labels: Container[str] = ()) -> None:
+        with path.open(encoding=schema.codec, newline="") as file:
+            check_records(file.readlines(), skipped, separator, labels)
+
+    try:
+        cells = _tabbed(read) if separator == "\t" else read()
+    except pd.errors.ParserError:
+        check()
+        raise
+    table = _headed(cells.set_axis(cells.index + skipped), schema)
+    if any(column.str.contains("\n", regex=False).any() for _, column in cells.items()):
+        last = _find(schema.wanted[-1:], table.columns) or []
+        check(set(table.iloc[:, last].to_numpy().flat) - {""})
+    return table
 
 
 def _tabbed(read: Callable[..., pd.DataFrame]) -> pd.DataFrame:
@@ -104,7 +138,7 @@ def _read_workbook(path: Path, schema: Schema) -> pd.DataFrame:
 
 def _read_lines(path: Path, schema: Schema) -> pd.DataFrame:
     records = {}
-    with path.open(encoding="utf-8-sig") as file:
+    with path.open(encoding=schema.codec) as file:
         for number, line in enumerate(file):
             if line.strip():
                 records[number] = _record(line, number + 1)
@@ -112,7 +146,7 @@ def _read_lines(path: Path, schema: Schema) -> pd.DataFrame:
 
 
 def _read_json(path: Path, schema: Schema) -> pd.DataFrame:
-    return pd.DataFrame(_JSON.decode(path.read_text("utf-8-sig")))
+    return pd.DataFrame(_JSON.decode(path.read_text(schema.codec)))
 
 
 def _read_parquet(path: Path, schema: Schema) -> pd.DataFrame:
@@ -166,7 +200,3 @@ def _record(line: str, number: int) -> dict[str, Any]:
         raise ValueError(f"line {number} is not a JSON object")
     except json.JSONDecodeError as error:
         raise ValueError(f"line {number}, column {error.pos + 1}: {error.msg}") from None
-
-
-def first_line(error: Exception) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0]

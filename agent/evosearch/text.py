@@ -18,6 +18,18 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda char: repr(char[0])[1:-1], lines)
 
 
+def first_line(error: BaseException) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0]
+
+
+def shortened(text: str, room: int) -> str:
+    """With its middle cut out and marked. Most of the room goes to the end, where causes are."""
+    if len(text) <= max(room, 80):
+        return text
+    head, tail = max(room - 40, 40) // 3, max(room - 40, 40) * 2 // 3
+    return f"{text[:head]}\n[... {len(text) - head - tail:,} characters cut ...]\n{text[-tail:]}"
+
+
 def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.2g} s" if seconds < 10 else f"{seconds:.0f} s"

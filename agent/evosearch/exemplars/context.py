@@ -3,7 +3,7 @@
 from evosearch.errors import TaskError
 from evosearch.exemplars.data import Splits
 from evosearch.exemplars.prompt import FewShot
-from evosearch.models.base import Overflow, Prompt
+from evosearch.models.base import Declined, Overflow, Prompt
 from evosearch.models.completions import Completions
 from evosearch.models.meter import Meter
 
@@ -23,6 +23,8 @@ async def require_room(prompt: FewShot, splits: Splits, shots: int, meter: Meter
             f"with the {shots} longest candidates and the longest item, {error}. "
             "Lower `shots`, shorten the longest texts, or raise the context"
         ) from None
+    except Declined:
+        pass  # a filter stopped one of those rows, which is dealt with when it is scored
 
 
 async def _probe(meter: Meter, short: Prompt, worst: Prompt, longer: Prompt) -> None:

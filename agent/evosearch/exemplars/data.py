@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from evosearch.errors import TaskError
-from evosearch.exemplars.rows import one_spelling, repeated, tidied, whole_rows
+from evosearch.exemplars.rows import name_rare_labels, one_spelling, repeated, tidied, whole_rows
 from evosearch.exemplars.sources import read_table
 from evosearch.task import ExemplarTask
 from evosearch.task.fields import MAX_ITEMS
@@ -72,7 +72,7 @@ def _distinct_rows(task: ExemplarTask) -> pd.DataFrame:
     rows["part"] = pd.Categorical.from_codes(parts, pd.Index(tables))
     if not task.free_form:
         rows["label"] = one_spelling(rows["label"])
-    if (repeats := repeated(rows["text"])).any():
+    if (repeats := repeated(rows)).any():
         log.info("Left out %d rows whose text repeats an earlier one.", repeats.sum())
         return rows[~repeats].reset_index(drop=True)
     return rows
@@ -86,6 +86,7 @@ def _labels(column: pd.Series[str], task: ExemplarTask) -> list[str]:
             f"{task.data.path} has {len(labels)} labels in {task.data.label}; its {len(column)} "
             f"rows allow 2 to {most}. For free-form answers, set metric: exact_match"
         )
+    name_rare_labels(column)
     return labels
 
 

@@ -1,24 +1,38 @@
 """Puts items to the model under a set's prompt, in calls that the journal remembers."""
 
 import asyncio
+import hashlib
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import batched
 from typing import Any
 
-from evosearch.exemplars.data import Example
+from evosearch.errors import RunError
+from evosearch.exemplars.data import Example, Splits
 from evosearch.exemplars.prompt import ExemplarSet, FewShot
-from evosearch.models.base import PREFIX, Prompt, Reader
+from evosearch.models.base import PREFIX, Declined, Overflow, Prompt, Reader
 from evosearch.models.meter import Meter
 from evosearch.search.budget import NOTHING, Cost
+from evosearch.search.problem import Memo
 
-Response = Any  # each label's log-probability, or a free-form reply
+Response = Any  # each label's log-probability, or a free-form reply; None for an item left out
 
+RACE = "race"  # the purpose of the calls that score sets during the search
 MARGIN = 1.25  # on estimates
+MOST_LEFT_OUT = 0.25  # of the items; past that, the scores would describe another task
+
+
+class Unshowable(Exception):
+    """A set has an exemplar that the server will not take."""
 
 
 class Examiner:
-    def __init__(self, prompt: FewShot, meter: Meter, reader: Reader) -> None:
+    def __init__(
+        self, prompt: FewShot, splits: Splits, meter: Meter, reader: Reader, memo: Memo
+    ) -> None:
+        self._splits = splits
+        self._memo = memo
         self.reader = reader
         self._prompt = prompt
         self._meter = meter
@@ -30,7 +44,9 @@ class Examiner:
     async def responses(
         self, exemplars: ExemplarSet, items: Sequence[Example], purpose: str
     ) -> list[Response]:
-        calls = (self._call(purpose, exemplars, p) for p in self._batches(exemplars, items))
+        if purpose == RACE:
+            self._require_showable(exemplars)
+        calls = (self._answers(purpose, exemplars, batch) for batch in self._batches(items))
         responses = []
         for batch in await asyncio.gather(*calls, return_exceptions=True):  # all are paid for
             if isinstance(batch, BaseException):
@@ -42,28 +58,67 @@ class Examiner:
         self, exemplars: ExemplarSet, items: Sequence[Example], purpose: str
     ) -> list[Response]:
         """What `responses` gave before a resume, as far as the journal has it."""
-        answers = (self._meter.recall(purpose, p) for p in self._batches(exemplars, items))
+        prompts = (self._prompts(exemplars, batch) for batch in self._batches(items))
+        answers = (self._meter.recall(purpose, batch) for batch in prompts)
         return [response for answer in answers if answer for response in _responses(answer)]
+
+    def is_left_out(self, example: Example) -> bool:
+        return _warning_key(example) in self._memo.warnings
 
     def bound(self, exemplars: ExemplarSet, items: Sequence[Example]) -> Cost:
         """What is reserved for one of these items, on average."""
-        prompts = [self._prompt.render(exemplars, item.text) for item in items]
-        return NOTHING.plus(self._meter.cost(self.reader.bound(prompts)), 1 / len(items))
+        bound = self.reader.bound(self._prompts(exemplars, items))
+        return NOTHING.plus(self._meter.cost(bound), 1 / len(items))
 
     def estimate(self, bound: Cost, items: int) -> Cost:
         """What items with this bound should really cost, going by the calls so far."""
         billed, bounded = self._tokens["billed"], self._tokens["bounded"]
         # Racing is slower than the final scores, as it reads a new prefix for every few items.
-        pace = self._paces["validation"].seconds or self._paces["race"].seconds
-        share = min(MARGIN * billed / bounded, 1) if bounded else 1
+        pace = self._paces["validation"].seconds or self._paces[RACE].seconds
+        share = min(MARGIN * billed, max(billed, bounded)) / bounded if bounded else 1
         return Cost(seconds=MARGIN * pace * items).plus(bound, share)
 
     def forget_pace(self) -> None:
         self._paces.clear()
 
-    def _batches(self, exemplars: ExemplarSet, items: Sequence[Example]) -> list[list[Prompt]]:
-        prompts, size = [self._prompt.render(exemplars, i.text) for i in items], self.reader.batch
-        return [prompts[at : at + size] for at in range(0, len(prompts), size)]
+    def _batches(self, items: Sequence[Example]) -> Iterator[Sequence[Example]]:
+        return batched(items, self.reader.batch, strict=False)
+
+    def _prompts(self, exemplars: ExemplarSet, items: Sequence[Example]) -> list[Prompt]:
+        return [self._prompt.render(exemplars, item.text) for item in items]
+
+    async def _answers(
+        self, purpose: str, exemplars: ExemplarSet, items: Sequence[Example]
+    ) -> list[Response]:
+        """Only chat servers decline a prompt, and they are asked about one item at a time."""
+        if len(items) == 1 and self.is_left_out(items[0]):
+            return [None]
+        try:
+            return await self._call(purpose, exemplars, self._prompts(exemplars, items))
+        except Declined as refusal:
+            if isinstance(refusal, Overflow) or len(items) > 1:
+                raise
+            if exemplars and purpose == RACE and not await self._declined_alone(items[0]):
+                for index in exemplars:  # a set that has been raced is known to be showable
+                    await self._declined_alone(self._splits.candidates[index])
+                self._require_showable(exemplars)
+            self._leave_out(items[0], refusal)
+            return [None]
+
+    async def _declined_alone(self, example: Example) -> bool:
+        """Asks about it without exemplars, and leaves it out if that is declined too."""
+        return await self._answers("probe", (), [example]) == [None]
+
+    def _leave_out(self, example: Example, refusal: Declined) -> None:
+        for split in (self._splits.search, self._splits.validation, self._splits.test):
+            if example in split and sum(map(self.is_left_out, split)) > MOST_LEFT_OUT * len(split):
+                raise RunError(f"the model declines too many items to score a prompt: {refusal}")
+        self._memo.warn(_warning_key(example), f"Left out the row {example.text!r:.120}: {refusal}")
+
+    def _require_showable(self, exemplars: ExemplarSet) -> None:
+        for exemplar in (self._splits.candidates[index] for index in exemplars):
+            if self.is_left_out(exemplar):
+                raise Unshowable(f"the server declines its exemplar {exemplar.text!r:.120}")
 
     async def _call(
         self, purpose: str, exemplars: ExemplarSet, prompts: list[Prompt]
@@ -71,8 +126,10 @@ class Examiner:
         PREFIX.set(tuple(exemplars))  # each call is a task of its own
         if (answer := self._meter.recall(purpose, prompts)) is None:
             self._paces[purpose].begin()
-            answer = await self._meter.read(purpose, self.reader, prompts)
-            self._paces[purpose].end(len(prompts))
+            try:
+                answer = await self._meter.read(purpose, self.reader, prompts)
+            finally:
+                self._paces[purpose].end(len(prompts))
             self._tally(answer)
         return _responses(answer)
 
@@ -97,6 +154,10 @@ class _Pace:
         self._busy, self._since = self._busy + now - self._since, now
         self._open, self._items = self._open - 1, self._items + items
         self.seconds = self._busy / self._items
+
+
+def _warning_key(example: Example) -> str:
+    return f"left out {hashlib.sha256(example.text.encode()).hexdigest()[:16]}"
 
 
 def _responses(answer: dict[str, Any]) -> list[Response]:

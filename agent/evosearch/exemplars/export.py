@@ -1,10 +1,10 @@
 """The winning prompt, as files that need no evo."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from evosearch.exemplars.data import Splits
+from evosearch.exemplars.data import Example, Splits
 from evosearch.exemplars.prompt import PLACEHOLDER, ExemplarSet, FewShot
 from evosearch.models.base import Prompt, messages_of
 
@@ -16,6 +16,7 @@ def exported(
     few_shot: FewShot,
     splits: Splits,
     text_of: Callable[[Prompt], str],
+    tested: Iterable[Example],
     extras: dict[str, Any],
 ) -> dict[str, str]:
     prompt = few_shot.render(exemplars, _SLOT)
@@ -30,6 +31,6 @@ def exported(
     files = {
         "best.txt": text,
         "best.json": json.dumps(parts | extras, indent=2, ensure_ascii=False) + "\n",
-        "best.test.jsonl": "".join(json.dumps(item._asdict()) + "\n" for item in splits.test),
+        "best.test.jsonl": "".join(json.dumps(item._asdict()) + "\n" for item in tested),
     }
     return {name: content.replace(_SLOT, PLACEHOLDER) for name, content in files.items()}

@@ -1,11 +1,13 @@
 """Scores a set on the validation and test splits."""
 
 from collections import Counter
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cache
+from itertools import compress
 from typing import Any
 
-from evosearch.exemplars.data import Splits
-from evosearch.exemplars.examiner import Examiner
+from evosearch.exemplars.data import Example, Splits
+from evosearch.exemplars.examiner import Examiner, Response
 from evosearch.exemplars.grading import Grader
 from evosearch.exemplars.metrics import Floats
 from evosearch.exemplars.prompt import ExemplarSet
@@ -24,6 +26,7 @@ class Holdout:
         self._splits = splits
         self._examiner = examiner
         self._grader = grader
+        self._item_bounds = cache(self._bounds_with)
         # So that calibration sees the rare labels too.
         self._validation = [splits.validation[n] for n in balanced(grader.truth(splits.validation))]
 
@@ -35,14 +38,15 @@ class Holdout:
             for response in await self._examiner.responses(exemplars, part, "validation")
         ]
         offsets = await self._offsets(exemplars) if self._task.calibrate else None
-        return self._grader.grade(responses, items, offsets).score
+        return self._grader.grade(*_answered(responses, items), offsets).score
 
     async def test(self, exemplars: ExemplarSet) -> tuple[float, dict[str, Any]]:
         """The score, and the readings that a comparison needs: as it is, and calibrated."""
-        items = self._splits.test
-        responses = await self._examiner.responses(exemplars, items, "test")
+        asked = await self._examiner.responses(exemplars, self._splits.test, "test")
+        responses, items = _answered(asked, self._splits.test)
         grades = {False: self._grader.grade(responses, items, None)}
         findings: dict[str, Any] = {"scoring": self._examiner.reader.method}
+        findings["left_out"] = [place for place, response in enumerate(asked) if response is None]
         calibrable = self._grader.offsets(responses, items) is not None
         if calibrable and (offsets := await self._offsets(exemplars)) is not None:
             grades[True] = self._grader.grade(responses, items, offsets)
@@ -67,18 +71,25 @@ class Holdout:
         """An estimate for so many sets, and for the zero-shot prompt on both splits."""
         validation, test = len(self._splits.validation), len(self._splits.test)
         shown = validated * validation + tested * test + min(validation, CALIBRATION_ITEMS)
-        few_shot, zero_shot = self._item_bounds
+        few_shot, zero_shot = self._item_bounds(self._examiner.reader.room)
         bound = NOTHING.plus(few_shot, shown).plus(zero_shot, validation + test)
         estimate = self._examiner.estimate(bound, shown + validation + test)
         # The last request must fit as it is reserved, which is more than it will cost.
         return estimate.plus(few_shot, self._examiner.reader.batch)
 
-    @cached_property
-    def _item_bounds(self) -> list[Cost]:
+    def _bounds_with(self, room: int) -> list[Cost]:
+        """For one item, with exemplars and without. They change only with the reader's `room`."""
         sample = self._splits.validation[:32]
         return [self._examiner.bound(shown, sample) for shown in (range(self._task.shots), ())]
 
     async def _offsets(self, exemplars: ExemplarSet) -> Floats | None:
         items = self._validation[:CALIBRATION_ITEMS]
         responses = await self._examiner.responses(exemplars, items, "validation")
-        return self._grader.offsets(responses, items)
+        return self._grader.offsets(*_answered(responses, items))
+
+
+def _answered(
+    responses: Sequence[Response], items: Sequence[Example]
+) -> tuple[list[Response], list[Example]]:
+    kept = [response is not None for response in responses]
+    return list(compress(responses, kept)), list(compress(items, kept))

@@ -6,6 +6,7 @@ import json
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from itertools import filterfalse
 from statistics import fmean
 from typing import Any
 
@@ -13,14 +14,14 @@ from evosearch.errors import TaskError
 from evosearch.exemplars.baselines import ExemplarBaselines
 from evosearch.exemplars.context import require_room
 from evosearch.exemplars.data import Example, load_splits
-from evosearch.exemplars.examiner import MARGIN, Examiner, Response
+from evosearch.exemplars.examiner import MARGIN, RACE, Examiner, Response, Unshowable
 from evosearch.exemplars.export import exported
 from evosearch.exemplars.grading import Grader, Grades, LabelGrader, TextGrader
 from evosearch.exemplars.holdout import Holdout
 from evosearch.exemplars.moves import guided_moves
 from evosearch.exemplars.operators import ExemplarPrompts
 from evosearch.exemplars.prompt import PLACEHOLDER, ExemplarSet, FewShot
-from evosearch.exemplars.racing import FIRST_RUNG, PARTIAL_ITEMS, PURPOSE, Race, balanced
+from evosearch.exemplars.racing import FIRST_RUNG, PARTIAL_ITEMS, Race, balanced
 from evosearch.exemplars.surrogate import Surrogate
 from evosearch.forecast import CHARACTERS, Forecast
 from evosearch.models.base import Answer, messages_of
@@ -30,7 +31,7 @@ from evosearch.screen.registration import Plan
 from evosearch.search.budget import NOTHING, Cost
 from evosearch.search.candidate import START, Candidate, Evaluation, Family
 from evosearch.search.operator import Operator
-from evosearch.search.problem import Baselines, Test
+from evosearch.search.problem import Baselines, Memo, Test
 from evosearch.task import ExemplarTask, ModelSettings
 
 log = logging.getLogger(__name__)
@@ -46,10 +47,12 @@ class ExemplarProblem:
         task: ExemplarTask,
         connect: Callable[[ModelSettings], Meter],
         past: Iterable[Candidate],
+        memo: Memo,
     ) -> None:
         self.starts: Sequence[ExemplarSet] = [[]]  # the zero-shot prompt
         self.policies: Mapping[str, Any] = {}
         self._task = task
+        self._memo = memo
         self._past = list(past)
         self._splits = splits = load_splits(task)
         self._prompt = FewShot(task, splits)
@@ -96,7 +99,7 @@ class ExemplarProblem:
             await self._check_context()
         sample = self._prompt.render([0], self._items[0].text)
         reader = await self._grader.reader(self._meter.model, sample)
-        self._examiner = Examiner(self._prompt, self._meter, reader)
+        self._examiner = Examiner(self._prompt, splits, self._meter, reader, self._memo)
         self._holdout = Holdout(task, splits, self._examiner, self._grader)
         self._race = Race(self._examiner, self._grade, self._items, self._surrogate)
         self._race.restore(c for c in self._past if c.viable and not c.duplicate)
@@ -112,7 +115,10 @@ class ExemplarProblem:
     async def evaluate(self, genome: ExemplarSet) -> Evaluation:
         await self._check_context()
         whole = len(genome) == self._task.shots
-        evaluation = await (self._race.run(genome) if whole else self._race.glance(genome))
+        try:
+            evaluation = await (self._race.run(genome) if whole else self._race.glance(genome))
+        except Unshowable as reason:
+            return Evaluation(error=str(reason))
         if not genome:  # by now the server has shown what it offers
             log.info("Scoring by %s.", self._examiner.reader.method)
         return evaluation
@@ -134,7 +140,7 @@ class ExemplarProblem:
         basis = "from scoring the start, whose prompt is shorter; --sample times a whole set"
         if sample or not self._meter.settings.served:
             self._examiner.forget_pace()
-            await self._examiner.responses(shown, self._items[:PARTIAL_ITEMS], PURPOSE)
+            await self._examiner.responses(shown, self._items[:PARTIAL_ITEMS], RACE)
             basis = f"from scoring one set on {PARTIAL_ITEMS} items"
         items = min(TYPICAL_ITEMS, len(self._items)) * task.budget.queries
         each = self._examiner.bound(shown, self._items[:32])
@@ -172,7 +178,9 @@ class ExemplarProblem:
     def export(self, genome: ExemplarSet, findings: Mapping[str, Any]) -> dict[str, str]:
         offsets = findings.get("offsets") if self._task.calibrate else None
         extras = {"format": self._task.format, "offsets": offsets}
-        return exported(genome, self._prompt, self._splits, self._meter.model.text_of, extras)
+        tested = filterfalse(self._examiner.is_left_out, self._splits.test)
+        text_of = self._meter.model.text_of
+        return exported(genome, self._prompt, self._splits, text_of, tested, extras)
 
     def close(self) -> None:
         """Only the models hold anything."""

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from evosearch.exemplars.data import Example
-from evosearch.exemplars.examiner import Examiner, Response
+from evosearch.exemplars.examiner import RACE, Examiner, Response
 from evosearch.exemplars.grading import Grades
 from evosearch.exemplars.metrics import Ints, leads
 from evosearch.exemplars.prompt import ExemplarSet
@@ -21,7 +21,6 @@ PARTIAL_ITEMS = 16
 BAR = 0.7  # the share of its rivals that a set must beat, to go on
 MEAN_ITEMS = 40  # for a set, at most
 RIVALS = 32  # the latest sets at a rung, so that the bar rises with the search
-PURPOSE = "race"
 
 Grade = Callable[[Sequence[Response], Sequence[Example]], Grades]
 
@@ -38,7 +37,7 @@ class Race:
     ) -> None:
         self._examiner = examiner
         self._grade = grade
-        self._items = items
+        self._items = list(items)
         self._surrogate = surrogate
         doublings = ((len(items) - 1) // FIRST_RUNG).bit_length()
         self._stages = list(pairwise([0, *(FIRST_RUNG << n for n in range(doublings)), len(items)]))
@@ -53,8 +52,8 @@ class Race:
             responses, grades = [], None
             for start, rung in self._stages:
                 if rung <= len(candidate.evaluation.behaviour):
-                    items = self._items[start:rung]
-                    responses += self._examiner.recalled(candidate.genome, items, PURPOSE)
+                    items = self._usable(start, rung)
+                    responses += self._examiner.recalled(candidate.genome, items, RACE)
                 if len(responses) < rung:
                     break
                 grades = self._enter(responses)
@@ -63,8 +62,8 @@ class Race:
 
     async def glance(self, exemplars: ExemplarSet) -> Evaluation:
         """A partial set is only compared with its siblings, on a few items."""
-        items = self._items[:PARTIAL_ITEMS]
-        grades = self._grade(await self._examiner.responses(exemplars, items, PURPOSE), items)
+        responses = await self._responses(exemplars, 0, PARTIAL_ITEMS)
+        grades = self._grade(responses, self._items[:PARTIAL_ITEMS])
         margins = _margins(grades)
         # Accuracy, softened so that confidence can tell sets apart on so few.
         return Evaluation(float(np.mean(1 + np.tanh(margins)) / 2), margins, partial=True)
@@ -82,8 +81,7 @@ class Race:
             self._allowance -= rung - start
             self._running[rung].add(scored := asyncio.Event())
             try:
-                items = self._items[start:rung]
-                responses += await self._examiner.responses(exemplars, items, PURPOSE)
+                responses += await self._responses(exemplars, start, rung)
                 grades = self._enter(responses)
             finally:
                 self._running[rung].remove(scored)
@@ -97,6 +95,23 @@ class Race:
             earned = max(self._merits[max(self._merits)])
             merit = max(min(merit, earned) - 0.25 / rung, 0)
         return Evaluation(merit, _margins(grades))
+
+    async def _responses(self, exemplars: ExemplarSet, start: int, end: int) -> list[Response]:
+        while True:
+            responses = await self._examiner.responses(exemplars, self._usable(start, end), RACE)
+            if None not in responses:
+                return responses
+
+    def _usable(self, start: int, end: int) -> Sequence[Example]:
+        """Sets are compared by position, so an item that is left out gives its place to another.
+
+        That one has the same label if possible, and then counts twice.
+        """
+        for place, item in enumerate(self._items[start:end], start):
+            if self._examiner.is_left_out(item):
+                others = [other for other in self._items if not self._examiner.is_left_out(other)]
+                self._items[place] = max(reversed(others), key=lambda o: o.label == item.label)
+        return self._items[start:end]
 
     def _enter(self, responses: Sequence[Response]) -> Grades:
         grades = self._grade(responses, self._items[: len(responses)])

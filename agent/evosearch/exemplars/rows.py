@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from difflib import get_close_matches
 from typing import Any, Literal
 
 import pandas as pd
@@ -10,6 +11,7 @@ from evosearch.errors import TaskError
 
 log = logging.getLogger(__name__)
 
+MOST_NAMED = 5  # of the suspect labels or texts of one kind
 _ODD_SPACE = r"\s{2,}|[^\S ]"
 
 
@@ -41,17 +43,34 @@ def one_spelling(labels: pd.Series[str]) -> pd.Series[Any]:
     counts = pd.Series(codes).value_counts().sort_index().groupby(spellings, sort=False).sum()
     ranked = counts.sort_values(ascending=False, kind="stable").index.to_series()
     commonest = ranked.groupby(_lowered(ranked).str.rstrip(".")).transform("first")
+    for spelling, label in commonest[commonest != commonest.index].head(MOST_NAMED).items():
+        log.warning("Read the label %.60r as %.60r. If they differ, rename one.", spelling, label)
     return spellings.map(commonest).astype("category").iloc[codes].set_axis(labels.index)
 
 
-def repeated(texts: pd.Series[str]) -> pd.Series[bool]:
-    """Whether each text came earlier, but for its case, spacing or Unicode form."""
-    lowered = _lowered(texts)
+def name_rare_labels(labels: pd.Series[Any]) -> None:
+    """A label far rarer than the others is often a slip of the pen, or stands for no label."""
+    counts = labels.value_counts().loc[lambda count: count > 0]
+    rare = counts[counts <= max(counts.iloc[: (len(counts) + 1) // 2].median() / 50, 1)]
+    if counts.iloc[0] >= 5:
+        common = list(counts.index.difference(rare.index))
+        for label, count in rare.tail(MOST_NAMED).items():
+            hint = "".join(f" Is it {near!r}?" for near in get_close_matches(str(label), common, 1))
+            log.warning("The label %.60r is on only %d of the rows.%s", label, count, hint)
+
+
+def repeated(rows: pd.DataFrame) -> pd.Series[bool]:
+    """Whether each row's text came earlier, but for its case, spacing or Unicode form."""
+    lowered = _lowered(rows["text"])
     # Folding the spaces of a million rows takes seconds, so only those that may match get it.
     unspaced = [hash(text.encode().translate(None, b" \t\n\f\r")) for text in lowered.tolist()]
     alike = lowered[pd.Index(unspaced).duplicated(keep=False)]
     folded = alike.str.replace(_ODD_SPACE, " ", regex=True)
-    return folded.duplicated().reindex(texts.index, fill_value=False)
+    pairs = pd.DataFrame({"text": folded, "label": rows["label"][folded.index]}).drop_duplicates()
+    for place, text, other in pairs[pairs.duplicated("text")].head(MOST_NAMED).itertuples():
+        shown, kept = rows["text"][place], pairs["label"][pairs["text"] == text].iloc[0]
+        log.warning("The text %.80r has two labels: keeping %.60r, not %.60r.", shown, kept, other)
+    return folded.duplicated().reindex(rows.index, fill_value=False)
 
 
 def tidied(texts: pd.Series[str]) -> pd.Series[str]:

@@ -5,14 +5,15 @@ from pathlib import Path
 import pandas as pd
 
 from evosearch.errors import TaskError
-from evosearch.tables import READERS, Schema, first_line, picked, read_file
+from evosearch.tables import READERS, Schema, picked, read_file
 from evosearch.task import DataSettings
+from evosearch.text import first_line
 
 
 def read_table(data: DataSettings, setting: str) -> pd.DataFrame:
     """The input columns and then the label column, of the source that `setting` names."""
     source: str = getattr(data, setting)
-    path, schema = Path(source), Schema(data.wanted, data.columns)
+    path, schema = Path(source), Schema(data.wanted, data.columns, data.encoding)
     if path.is_file():
         table = read_file(path, schema)
     elif path.suffix.lower() in READERS or (path.is_absolute() and not path.is_dir()):

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any, NamedTuple, Protocol
 
 from evosearch.errors import RunError
 
@@ -19,6 +19,9 @@ Prompt = str | Chat  # text to go on with, or a chat to answer
 
 # What the prompts being sent begin with, so that they can go to a server that has it cached.
 PREFIX: ContextVar[object] = ContextVar("prefix", default=None)
+
+_END_OF_THINKING = re.compile(r"</think>(?![\"'])")
+_FENCE = re.compile(r"(?m)^[ \t]*```")
 
 MAX_HEATED = 1.2  # above this temperature, replies break more often than they differ
 
@@ -39,8 +42,19 @@ class Request:
 
 @dataclass(frozen=True)
 class Answer:
+    """What a request used. The completion includes any thinking, shown or not."""
+
     prompt_tokens: int
     completion_tokens: int
+    _: KW_ONLY
+    cached_tokens: int = 0  # of the prompt's, those read from the server's cache
+    cache_write_tokens: int = 0  # and those written to it
+    dollars: float | None = None  # if the server says what it charged
+
+    @property
+    def usage(self) -> dict[str, Any]:
+        """These fields alone, for making another kind of answer."""
+        return {field.name: getattr(self, field.name) for field in fields(Answer)}
 
 
 @dataclass(frozen=True)
@@ -57,7 +71,15 @@ class LabelScores(Answer):
 NOT_CHOSEN = -20.0  # stands in for a label's log-probability where the model gives none
 
 
-class Declined(RunError):
+class Failed(RunError):
+    """A request came to nothing."""
+
+    def __init__(self, message: str, billed: Answer | bool = False) -> None:
+        super().__init__(message)
+        self.billed = billed  # what it used all the same; True if that is not known
+
+
+class Declined(Failed):
     """The model will not take this prompt: it is too long, or a filter stopped it."""
 
 
@@ -65,12 +87,15 @@ class Overflow(Declined):
     """A prompt is longer than the model's context."""
 
 
-class Failed(RunError):
-    """A request came to nothing."""
+class CutOff(Failed):
+    """The model ran out of tokens before its answer. That is never a wrong answer."""
 
-    def __init__(self, message: str, billed: bool = False) -> None:
-        super().__init__(message)
-        self.billed = billed  # it may have been served all the same
+    def __init__(self, reply: Reply) -> None:
+        super().__init__("the model ran out of tokens before its answer", reply)
+
+
+class PrefillIgnored(Failed):
+    """The server started a new turn, where it was asked to continue a reply that we began."""
 
 
 class Unavailable(Failed):
@@ -81,7 +106,7 @@ class Unavailable(Failed):
         message: str,
         status: int | None = None,
         retry_after: float | None = None,
-        billed: bool = False,
+        billed: Answer | bool = False,
     ) -> None:
         super().__init__(message, billed)
         self.status = status  # None if no server answered
@@ -93,11 +118,13 @@ class Reader(Protocol):
 
     method: str  # in words
     batch: int  # the most prompts for one call of `read`
+    room: int  # the tokens that an answer should need; 0 if the model writes none
 
-    async def read(self, prompts: Sequence[Prompt]) -> LabelScores | Reply: ...
+    async def read(self, prompts: Sequence[Prompt], room: int) -> LabelScores | Reply:
+        """Raises CutOff if the model needs more than `room` tokens to get to its answer."""
 
     def bound(self, prompts: Sequence[Prompt]) -> Answer:
-        """The most tokens that `read` can use."""
+        """The most tokens that `read` can use, given the reader's own `room`."""
 
 
 class Model(Protocol):
@@ -138,14 +165,11 @@ def check_length(tokens: int, context: int) -> None:
         raise Overflow(f"a prompt has {tokens} tokens; the model's context is {context}")
 
 
-def finished_thinking(reply: Reply) -> Reply:
-    """A reply that never got to its answer is a fault in the settings, not a wrong answer."""
-    if reply.cut_off and not without_reasoning(reply.text).strip():
-        raise Failed("the model ran out of tokens before its answer: raise model.max_tokens", True)
-    return reply
-
-
 def without_reasoning(text: str) -> str:
     """What follows a model's thinking, which is nothing if the thinking never ended."""
-    answer = re.split(r"</think>(?![\"'])", text)[-1]
-    return "" if answer.lstrip().startswith("<think>") else answer
+    for end in reversed(list(_END_OF_THINKING.finditer(text))[-8:]):
+        before, after = text[: end.start()], text[end.end() :]
+        if not all(len(_FENCE.findall(side)) % 2 for side in (before, after)):  # else it is code
+            text = after
+            break
+    return "" if text.lstrip().startswith("<think>") else text

@@ -1,11 +1,12 @@
 """A transformers model in this process, on CUDA if there is one."""
 
 import asyncio
+import logging
 import sys
 from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import jinja2
@@ -23,12 +24,16 @@ from evosearch.models.base import (
     check_length,
     messages_of,
 )
+from evosearch.models.control_tokens import Encoder
 from evosearch.models.decoding import Decoder, Decoding
 from evosearch.models.hardware import fastest_device, fastest_dtype, keep_freed_memory
 from evosearch.models.labels import LabelTree, probes
 from evosearch.models.packed import PackedModel
 from evosearch.models.scoring import score_labels
 from evosearch.task import ModelSettings
+from evosearch.text import first_line
+
+log = logging.getLogger(__name__)
 
 # The only thread that computes. Each one that does gets its own OpenMP team, and once the teams
 # outnumber the cores they sleep between operations, and are slow to wake.
@@ -41,8 +46,13 @@ class Embedded:
     def __init__(self, settings: ModelSettings) -> None:
         model, self._tokenizer = _load(settings)
         self.packed = _THREAD.submit(_prepared, model).result()
+        precision = str(model.dtype).removeprefix("torch.")
+        log.info("%s runs in evo: device %s, precision %s.", settings.name, model.device, precision)
         self.encode = lru_cache(1024)(self._encode)  # a prompt is counted before it is scored
-        self._context: int = model.config.max_position_embeddings
+        self._encoder = Encoder(self._tokenizer)
+        self._context: int = getattr(
+            model.config.get_text_config(), "max_position_embeddings", sys.maxsize
+        )
         self._temperature = settings.temperature
         self._decoder = Decoder(self.packed, self._tokenizer)
         self._batch: list[Decoding] = []
@@ -53,9 +63,9 @@ class Embedded:
 
     async def generate(self, request: Request) -> Reply:
         chat = (Message("user", request.prompt),)
-        text = self.text_of(chat, thinking=not (request.begun or request.pattern)) + request.begun
-        temperature = request.temperature(self._temperature)
-        return await self._decode(request, self._tokens(text, special=False), temperature)
+        template = partial(self.text_of, thinking=not (request.begun or request.pattern))
+        tokens = self._fitting(self._encoder.chat(chat, template, request.begun))
+        return await self._decode(request, tokens, request.temperature(self._temperature))
 
     async def complete(self, prompt: Prompt, max_tokens: int, stop: tuple[str, ...]) -> Reply:
         return await self._decode(Request("", 0, max_tokens, stop=stop), self.encode(prompt), 0)
@@ -105,10 +115,11 @@ class Embedded:
             await asyncio.wrap_future(_THREAD.submit(self._decoder.step, batch))
 
     def _encode(self, prompt: Prompt) -> list[int]:
-        return self._tokens(self.text_of(prompt), special=isinstance(prompt, str))
+        if isinstance(prompt, str):
+            return self._fitting(self._encoder.text(prompt))
+        return self._fitting(self._encoder.chat(prompt, self.text_of))
 
-    def _tokens(self, text: str, special: bool) -> list[int]:
-        tokens: list[int] = self._tokenizer.encode(text, add_special_tokens=special)
+    def _fitting(self, tokens: list[int]) -> list[int]:
         check_length(len(tokens), self._context)
         return tokens
 
@@ -119,8 +130,9 @@ class _LabelLogits:
     tree: LabelTree
     method: str = "label logits"
     batch: int = 64
+    room: int = 0
 
-    async def read(self, prompts: Sequence[Prompt]) -> LabelScores:
+    async def read(self, prompts: Sequence[Prompt], room: int) -> LabelScores:
         tokens = list(map(self.model.encode, prompts))
         work = _THREAD.submit(score_labels, self.model.packed, tokens, self.tree)
         return LabelScores(sum(map(len, tokens)), 0, await asyncio.wrap_future(work))
@@ -137,9 +149,8 @@ def _load(settings: ModelSettings) -> tuple[Any, Any]:
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(settings.name)
         model: Any = transformers.AutoModelForCausalLM.from_pretrained(settings.name, dtype=dtype)
-    except (OSError, ValueError) as error:
-        reason = str(error).strip().splitlines()[0]
-        raise TaskError(f"cannot load the model {settings.name}: {reason}") from error
+    except Exception as error:  # each architecture has its own ways to fail
+        raise TaskError(f"cannot load the model {settings.name}: {first_line(error)}") from error
     return model, tokenizer
 
 

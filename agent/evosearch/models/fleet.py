@@ -4,11 +4,11 @@ import logging
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
 from evosearch.models.base import PREFIX, Unavailable
-from evosearch.models.http import Endpoint, Rejected
+from evosearch.models.endpoint import Endpoint
+from evosearch.models.responses import Rejected
 
 log = logging.getLogger(__name__)
 
@@ -51,9 +51,6 @@ class Fleet:
                 return reply
             finally:
                 member.busy -= 1
-
-    def redact(self, text: str) -> str:
-        return reduce(lambda text, endpoint: endpoint.redact(text), self.endpoints, text)
 
     def _choose(self, members: Sequence[_Member]) -> _Member:
         """The one that has this prefix cached, or else the least busy."""

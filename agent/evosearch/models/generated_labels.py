@@ -13,14 +13,14 @@ from evosearch.errors import RunError
 from evosearch.models.base import (
     NOT_CHOSEN,
     Answer,
+    CutOff,
     LabelScores,
     Prompt,
     Reply,
-    finished_thinking,
     token_bound,
     without_reasoning,
 )
-from evosearch.models.http import Rejected
+from evosearch.models.responses import Rejected
 
 Ask = Callable[[Prompt, int, dict[str, Any]], Awaitable[tuple[Reply, dict[str, Any]]]]
 
@@ -29,6 +29,7 @@ MOST_UNLABELLED = 64
 TOP = {"logprobs": True, "top_logprobs": 20}  # the most that OpenAI and Ollama allow
 # One that goes on a word, in the scripts where a space would show the word's end.
 _LETTER = r"[^\W_\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_LEAD_IN = regex.compile(r"\W*((label|answer)\W*)?")
 
 
 class GeneratedLabels:
@@ -40,19 +41,23 @@ class GeneratedLabels:
         self._labels = [label.casefold() for label in labels]
         whole_label = rf"(?<!{_LETTER})\L<labels>(?!{_LETTER})"  # the longest is tried first
         self._named = regex.compile(whole_label, labels=self._labels)
-        self._room = max_tokens or max(REPLY_TOKENS, *(len(label.encode()) for label in labels))
+        self.room = max_tokens or max(REPLY_TOKENS, *(len(label.encode()) for label in labels))
+        self._room_is_fixed = max_tokens is not None
         self._fields: dict[str, Any] = TOP
         self._ever_labelled = False
         self._unlabelled: list[str] = []  # the replies before the first that named a label
 
-    async def read(self, prompts: Sequence[Prompt]) -> LabelScores:
+    async def read(self, prompts: Sequence[Prompt], room: int) -> LabelScores:
         [prompt] = prompts
         if not self._ever_labelled and len(self._unlabelled) >= MOST_UNLABELLED:
             raise RunError(f"no reply has named a label. The last: {self._unlabelled[-1]!r:.200}")
-        reply, raw = await self._reply(prompt)
-        text = without_reasoning(finished_thinking(reply).text).casefold()
+        reply, raw = await self._reply(prompt, room)
+        text = without_reasoning(reply.text).casefold()
+        named = self._named.search(text)
+        if reply.cut_off and not (named and self._is_final(named)):
+            raise CutOff(reply)
         row = [NOT_CHOSEN] * len(self._labels)
-        if named := self._named.search(text):
+        if named:
             self._ever_labelled = True
             row[self._labels.index(named[0])] = 0.0
             with suppress(LookupError, TypeError, ValueError):  # the server gave none
@@ -60,17 +65,21 @@ class GeneratedLabels:
                 self.method = "generated labels, with their top log-probabilities"
         elif not self._ever_labelled:
             self._unlabelled.append(reply.text)
-        return LabelScores(reply.prompt_tokens, reply.completion_tokens, [row])
+        return LabelScores(log_probs=[row], **reply.usage)
 
     def bound(self, prompts: Sequence[Prompt]) -> Answer:
-        return Answer(sum(map(token_bound, prompts)), len(prompts) * self._room)
+        return Answer(sum(map(token_bound, prompts)), len(prompts) * self.room)
 
-    async def _reply(self, prompt: Prompt) -> tuple[Reply, dict[str, Any]]:
+    def _is_final(self, label: regex.Match[str]) -> bool:
+        """In a reply that was cut off, a label further on may be part of its reasoning."""
+        return self._room_is_fixed or bool(_LEAD_IN.fullmatch(label.string, 0, label.start()))
+
+    async def _reply(self, prompt: Prompt, room: int) -> tuple[Reply, dict[str, Any]]:
         if self._fields:
             with suppress(Rejected):
-                return await self._ask(prompt, self._room, self._fields)
+                return await self._ask(prompt, room, self._fields)
             self._fields = {}
-        return await self._ask(prompt, self._room, {})
+        return await self._ask(prompt, room, {})
 
     def _log_probs(self, tokens: list[dict[str, Any]], chosen: str) -> list[float]:
         """At the token that begins the label. A label out of sight gets the least in sight."""

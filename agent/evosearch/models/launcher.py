@@ -6,11 +6,9 @@ import logging
 import os
 import re
 import secrets
-import shutil
 import socket
 import subprocess
 import sys
-import sysconfig
 import tempfile
 import time
 from contextlib import suppress
@@ -21,52 +19,48 @@ from evosearch import extras
 from evosearch.errors import RunError, TaskError
 from evosearch.models import tether
 from evosearch.models.base import Failed, Unavailable
-from evosearch.models.http import HEALTH, Endpoint
+from evosearch.models.endpoint import HEALTH, Endpoint
 from evosearch.models.server import Server
 from evosearch.task import ModelSettings, VllmSettings
 
 log = logging.getLogger(__name__)
 
 HOST = "127.0.0.1"
-GPU_SHARE = 0.9  # of the memory, for all of a run's servers together
 QUIET_SECONDS = 5  # between lines of progress
 LONGEST_SILENCE = 600  # seconds without a new line, before a start counts as hung
 TAIL = 64 << 10  # bytes of the log that are searched
 _PREAMBLE = re.compile(r"\x1b\[[\d;]*m|^\(\w.*? pid=\d+\) |\b[A-Z]{4,} [\d\-: ]+\[\S+\] ")
+_DEVICE, _DTYPE = re.compile(r"device_config=([\w:]+)"), re.compile(r"\bdtype=torch\.(\w+)")
 _SERVED = re.compile(r'"POST .*" 200')
 _EXCEPTION = re.compile(r"^[\w.]*(Error|Exception)\b|: error: ")
 # What vLLM's outer processes say when an inner one has failed.
 _ECHOES = ("EngineDeadError", "See root cause above", "See stack trace", "CancelledError")
 
 
-def runs_on_vllm(settings: ModelSettings) -> bool:
-    if settings.backend != "auto" or settings.served or settings.vllm:
-        return settings.launched
-    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    return not hidden and any(Path("/dev").glob("nvidia[0-9]*")) and _installed() is not None
-
-
 class Vllm:
-    def __init__(self, settings: ModelSettings, servers: int) -> None:
-        """`servers` share the GPU."""
+    def __init__(self, settings: ModelSettings, installed: Path | None, gpu_share: float) -> None:
+        """`installed` is the command to use if the settings name none."""
         vllm = settings.vllm or VllmSettings()
-        if not (command := vllm.command or _installed()):
+        if not (command := vllm.command or installed):
             raise extras.missing("vllm", "starting vLLM without model.vllm.command")
         if not os.access(command, os.X_OK):
             raise TaskError(f"model.vllm.command: {command} is not a program")
         with socket.create_server((HOST, 0)) as probe:
             port = probe.getsockname()[1]
-        options: dict[str, Any] = {"dtype": settings.dtype, "generation-config": "vllm"}
-        if servers > 1:
-            options["gpu-memory-utilization"] = round(GPU_SHARE / servers, 3)
+        options: dict[str, Any] = {
+            "dtype": settings.dtype,
+            "generation-config": "vllm",
+            "gpu-memory-utilization": gpu_share,  # by default it takes all that is free
+        }
         options |= vllm.options | {"host": HOST, "port": port}
         self._command = [str(command), "serve", settings.name, *_flags(options)]
         self._key = secrets.token_urlsafe(24)
-        self._timeout = settings.timeout
+        self._timeout = settings.timeout or 0
+        self._name = settings.name
         self._process: subprocess.Popen[bytes] | None = None
         self._log: Path | None = None  # kept only if the server fails
         self._hung = False
-        self.endpoint = Endpoint(f"http://{HOST}:{port}/v1", self._key, settings.timeout)
+        self.endpoint = Endpoint(f"http://{HOST}:{port}/v1", settings, self._key)
 
     async def start(self) -> None:
         if self._process:
@@ -97,6 +91,9 @@ class Vllm:
                         f"model.timeout waits longer (its log is {self._log})"
                     )
             await asyncio.sleep(0.25)
+        logged = self._log.read_text("utf-8", errors="replace")
+        device, dtype = (next(iter(sign.findall(logged)), "unknown") for sign in (_DEVICE, _DTYPE))
+        log.info("%s runs on vLLM: device %s, precision %s.", self._name, device, dtype)
 
     async def stop(self) -> None:
         if self._process and self._log and self._process.stdin and not self._process.stdin.closed:
@@ -164,12 +161,6 @@ class Launched(Server):
             if failure := self._ours.failure("died"):
                 raise Failed(failure, error.billed) from None
             raise
-
-
-def _installed() -> Path | None:
-    """In evo's own environment."""
-    command = shutil.which("vllm", path=sysconfig.get_path("scripts"))
-    return Path(command) if command else None
 
 
 def _flags(options: dict[str, Any]) -> list[str]:

@@ -3,42 +3,62 @@
 import asyncio
 import hashlib
 import logging
-import time
+import math
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import replace
-from typing import Any, Protocol
-
-import tenacity
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+from weakref import WeakValueDictionary
 
 from evosearch.errors import RunError
 from evosearch.models.base import (
     Answer,
+    CutOff,
+    Declined,
     Failed,
     Model,
+    PrefillIgnored,
     Prompt,
     Reader,
     Reply,
     Request,
-    Unavailable,
     token_bound,
 )
+from evosearch.models.retries import Retries
 from evosearch.search.budget import NOTHING, Budget, Cost
-from evosearch.task import ModelSettings
+from evosearch.task import ModelSettings, Price
 
 log = logging.getLogger(__name__)
 
 LEAST_REPLY_TOKENS = 128  # the budget's last request may get this little room, but no less
-MAX_RETRY_AFTER = 3600
+DEFAULT_ROOM, MOST_ROOM, GROWTH = 8192, 131_072, 4
+PROPOSAL, ANSWER = "proposal", "answer"  # replies for these two uses differ greatly in length
+_FREE = Price(prompt=0, completion=0)
+
+
+class Habits(NamedTuple):
+    """What a model's replies have shown, which decides how much the next request reserves."""
+
+    room: int = 0  # what they need, once some have been cut off
+    longest: int = 0  # the most tokens billed for one, which a server may not hold to its room
+    markup: float = 1  # the most that a server has charged, over the task's prices
+    continues: bool = True  # false once the server has ignored the start that we gave a reply
 
 
 class Ledger(Protocol):
     """The meter's view of the journal."""
 
     answers: dict[str, dict[str, Any]]
+    memo: dict[str, Any]
+
+    def remember(self, key: str, value: Any) -> None: ...
 
     def sent(self, key: str, reserved: Cost) -> None: ...
 
     def released(self, key: str) -> None: ...
+
+    def charged(self, key: str, usage: dict[str, Any]) -> None: ...
 
     def answered(self, key: str, answer: dict[str, Any]) -> None: ...
 
@@ -57,54 +77,89 @@ class Meter:
         self._budget = budget
         self._ledger = ledger
         self._slots = asyncio.Semaphore(concurrency)
-        self._quiet_until = 0.0
+        self._retries = Retries(settings.patience)
+        self._locks = WeakValueDictionary[str, asyncio.Lock]()
+        self._cut_offs: list[bool] = []  # of the proposals, since their room last grew
 
     @property
     def begins_replies(self) -> bool:
-        return self.model.continues and self.settings.begin_reply
+        return (
+            self.model.continues and self.settings.begin_reply and self._habits(PROPOSAL).continues
+        )
+
+    @property
+    def has_proposed(self) -> bool:
+        return self._has_billed(PROPOSAL)
 
     def max_tokens(self, answer: int) -> int:
         """Room for an answer of this many tokens, and for thinking unless we begin the reply."""
-        return self.settings.max_tokens or (answer if self.begins_replies else max(answer, 8192))
+        thinking = 0 if self.begins_replies else max(DEFAULT_ROOM, self._habits(PROPOSAL).room)
+        return self.settings.max_tokens or max(answer, thinking)
 
     async def generate(self, key: str, request: Request) -> Reply:
-        answer = await self._call(
-            key,
-            lambda room: self.model.generate(replace(request, max_tokens=room)),
-            Answer(token_bound(request.prompt + request.begun), request.max_tokens),
-            least=min(request.max_tokens, LEAST_REPLY_TOKENS),
-            notes={"prompt": request.prompt},
-        )
+        """After PrefillIgnored, `begins_replies` is false, and the request must be made anew."""
+        try:
+            answer = await self._call(
+                key,
+                PROPOSAL,
+                lambda room: self.model.generate(replace(request, max_tokens=room)),
+                Answer(token_bound(request.prompt + request.begun), request.max_tokens),
+                notes={"prompt": request.prompt},
+            )
+        except PrefillIgnored as error:
+            if self.begins_replies:
+                log.warning("From now on the model writes whole replies: %s.", error)
+            self._learn(PROPOSAL, continues=False)
+            raise
+        if not (request.begun or self.settings.max_tokens):
+            self._note_cut_off(request.max_tokens, answer["cut_off"])
         return Reply(
-            answer["prompt_tokens"], answer["completion_tokens"], answer["text"], answer["cut_off"]
+            **{name: answer[name] for name in Reply.__dataclass_fields__ if name in answer}
         )
 
     async def read(self, purpose: str, reader: Reader, prompts: Sequence[Prompt]) -> dict[str, Any]:
-        """The fields of the reader's answer."""
-        key, bound = _key(purpose, prompts), reader.bound(prompts)
-        notes = {"purpose": purpose, "bound": bound.prompt_tokens + bound.completion_tokens}
-        return await self._call(
-            key, lambda _: reader.read(prompts), bound, bound.completion_tokens, notes
-        )
+        """The fields of the reader's answer. One that is cut off is asked for with more room."""
+        if (answer := self.recall(purpose, prompts)) is not None:
+            return answer
+        if reader.room and not self.settings.max_tokens:
+            reader.room = max(reader.room, self._habits(ANSWER).room)
+        bound, room = reader.bound(prompts), reader.room
+        while answer is None:
+            notes = {"purpose": purpose, "bound": bound.prompt_tokens + bound.completion_tokens}
+            send = partial(reader.read, prompts)
+            try:
+                answer = await self._call(_key(purpose, prompts), ANSWER, send, bound, notes)
+            except CutOff as error:
+                if self.settings.max_tokens:
+                    raise RunError(f"{error}: raise model.max_tokens") from None
+                if (room := GROWTH * room) > MOST_ROOM:
+                    raise Declined(f"{error}, with room for {room // GROWTH:,}") from None
+                bound = replace(bound, completion_tokens=room)
+        if room > reader.room:
+            self._give_room(ANSWER, room)
+            reader.room = room
+        return answer
 
     @property
     def readings(self) -> list[dict[str, Any]]:
         return [answer for answer in self._ledger.answers.values() if "bound" in answer]
 
     def recall(self, purpose: str, prompts: Sequence[Prompt]) -> dict[str, Any] | None:
-        return self._ledger.answers.get(_key(purpose, prompts))
+        answers = self._ledger.answers
+        # The first release spelt a prompt with `repr`, which changes with Python's Unicode tables.
+        return answers.get(_key(purpose, prompts)) or answers.get(_key(purpose, prompts, repr))
 
     def decide(self, key: str, decision: Callable[[], Any]) -> Any:
         """A choice that needs no model, journalled so that a resume scores the same one."""
         if key not in self._ledger.answers:
-            free = vars(Answer(0, 0)) | {"dollars": None}
+            free = Answer(0, 0).usage
             self._ledger.answered(key, free | {"decision": decision()})
         return self._ledger.answers[key]["decision"]
 
     def cost(self, answer: Answer) -> Cost:
-        read, written, price = answer.prompt_tokens, answer.completion_tokens, self.settings.price
-        dollars = (read * price.prompt + written * price.completion) / 1e6 if price else 0
-        return Cost(read + written, dollars)
+        """At the price that the server reports, or else at the task's."""
+        dollars = self._at_list_price(answer) if answer.dollars is None else answer.dollars
+        return Cost(answer.prompt_tokens + answer.completion_tokens, dollars)
 
     def weigh(self, answer: Answer) -> float:
         """What an allocator charges: tokens, or millionths of a dollar if they have a price."""
@@ -114,59 +169,104 @@ class Meter:
     async def _call(
         self,
         key: str,
+        use: str,
         send: Callable[[int], Awaitable[Answer]],
         bound: Answer,
-        least: int,
         notes: dict[str, Any],
     ) -> dict[str, Any]:
-        """`send` is told how many completion tokens it may use: from `least` to `bound`'s."""
-        fixed, unit = self.cost(Answer(bound.prompt_tokens, 0)), self.cost(Answer(0, 1))
+        """`send` is told how many completion tokens it may use, which is at most `bound`'s."""
 
         async def attempt() -> None:
-            room = await self._budget.reserve(fixed, unit, least, bound.completion_tokens)
-            reserved = spent = fixed.plus(unit, room)
+            reserved, room = await self._reserve(use, bound)
+            spent = reserved
             try:
                 self._ledger.sent(key, reserved)
                 answer = await send(room)
             except RunError as error:
-                if not (isinstance(error, Failed) and error.billed):
+                billed = isinstance(error, Failed) and error.billed
+                if isinstance(billed, Answer):
+                    spent = self.cost(billed)
+                    self._ledger.charged(key, self._bill(billed))
+                    self._observe(use, billed, replace(bound, completion_tokens=room))
+                elif not billed:
                     spent = NOTHING
                     self._ledger.released(key)
                 raise
             else:
                 spent = self.cost(answer)
-                dollars = spent.dollars if self.settings.price else None
-                self._ledger.answered(key, vars(answer) | notes | {"dollars": dollars})
+                self._ledger.answered(key, vars(answer) | notes | self._bill(answer))
+                self._observe(use, answer, replace(bound, completion_tokens=room))
             finally:
                 self._budget.settle(reserved, spent)
 
-        if key not in self._ledger.answers:
-            async with self._slots:
-                await self._retrying()(attempt)
+        # Until one bill has come, the next may be far above its reservation.
+        cautious = self._budget.caps_spending and self.settings.served
+        async with self._locks.setdefault(key, asyncio.Lock()), AsyncExitStack() as alone:
+            if key not in self._ledger.answers:
+                if cautious and not self._has_billed(use):
+                    await alone.enter_async_context(self._locks.setdefault(use, asyncio.Lock()))
+                if self._has_billed(use):
+                    await alone.aclose()
+                async with self._slots:
+                    await self._retries.run(attempt)
         return self._ledger.answers[key]
 
-    def _retrying(self) -> tenacity.AsyncRetrying:
-        backoff = tenacity.wait_exponential(0.25, max=8) + tenacity.wait_random(0, 0.25)
-        paused = 0.0  # without being told to; a server that names a wait is not down
+    async def _reserve(self, use: str, bound: Answer) -> tuple[Cost, int]:
+        """What was reserved, and the room that the reply gets for it."""
+        _, longest, markup, _ = self._habits(use)
+        prompt, room = bound.prompt_tokens, bound.completion_tokens
+        price = self.settings.price or _FREE
+        # A token for each byte leaves more than enough for a cache write at the usual price.
+        fixed = Cost(prompt, markup * prompt * max(price.prompt, price.cache_write or 0) / 1e6)
+        unit = Cost(1, markup * price.completion / 1e6)
+        most = room if longest <= room else 2 * longest
+        least = min(max(LEAST_REPLY_TOKENS, 2 * longest), most) if use == PROPOSAL else most
+        granted = await self._budget.reserve(fixed, unit, least, most)
+        return fixed.plus(unit, granted), min(granted, room)
 
-        def wait(state: tenacity.RetryCallState) -> float:
-            nonlocal paused
-            error: Any = state.outcome and state.outcome.exception()
-            told = error.retry_after is not None and 0 < error.retry_after <= MAX_RETRY_AFTER
-            pause: float = error.retry_after if told else backoff(state)
-            paused += 0 if told else pause
-            if state.attempt_number >= 3 and time.monotonic() > self._quiet_until:
-                self._quiet_until = time.monotonic() + 30
-                log.warning("Retrying: %s", error)
-            return pause
+    def _at_list_price(self, answer: Answer) -> float:
+        price = self.settings.price or _FREE
+        cache = answer.cached_tokens, answer.cache_write_tokens
+        tokens = answer.prompt_tokens - sum(cache), answer.completion_tokens, *cache
+        return math.sumprod(tokens, (price.prompt, price.completion, *price.cache_prices)) / 1e6
 
-        return tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception_type(Unavailable),
-            wait=wait,
-            stop=lambda state: paused > self.settings.patience or state.attempt_number >= 30,
-            reraise=True,
-        )
+    def _bill(self, answer: Answer) -> dict[str, Any]:
+        priced = self.settings.price or answer.dollars is not None
+        return answer.usage | {"dollars": self.cost(answer).dollars if priced else None}
+
+    def _observe(self, use: str, answer: Answer, bound: Answer) -> None:
+        habits, listed = self._habits(use), self._at_list_price(answer)
+        length = answer.completion_tokens + max(answer.prompt_tokens - bound.prompt_tokens, 0)
+        if length == bound.completion_tokens:  # that shows only that the limit holds
+            length = 0
+        markup = self.cost(answer).dollars / listed if listed else 1
+        self._learn(use, longest=max(habits.longest, length), markup=max(habits.markup, markup))
+
+    def _note_cut_off(self, room: int, cut_off: bool) -> None:
+        """A reply that runs on for ever now and then is no reason to give all of them more room."""
+        if self.max_tokens(0) <= room < MOST_ROOM:
+            self._cut_offs.append(cut_off)
+            del self._cut_offs[:-12]
+            if sum(self._cut_offs) >= 3:
+                self._cut_offs.clear()
+                self._give_room(PROPOSAL, min(GROWTH * room, MOST_ROOM))
+
+    def _give_room(self, use: str, room: int) -> None:
+        log.warning("Replies were cut off, so each now has room for %s tokens.", f"{room:,}")
+        self._learn(use, room=room)
+
+    def _learn(self, use: str, **habits: Any) -> None:
+        self._ledger.remember(self._habits_key(use), list(self._habits(use)._replace(**habits)))
+
+    def _habits(self, use: str) -> Habits:
+        return Habits(*self._ledger.memo.get(self._habits_key(use), ()))
+
+    def _has_billed(self, use: str) -> bool:
+        return self._habits_key(use) in self._ledger.memo
+
+    def _habits_key(self, use: str) -> str:
+        return f"{use}s of {self.settings.name}"
 
 
-def _key(purpose: str, prompts: Sequence[Prompt]) -> str:
-    return f"{purpose} {hashlib.sha256(repr(list(prompts)).encode()).hexdigest()[:24]}"
+def _key(purpose: str, prompts: Sequence[Prompt], spelt: Callable[[Any], str] = ascii) -> str:
+    return f"{purpose} {hashlib.sha256(spelt(list(prompts)).encode()).hexdigest()[:24]}"

@@ -61,8 +61,13 @@ class PackedModel:
         self.head: Any = model.get_output_embeddings()
         self.closed = False
         self._recent: deque[Cache] = deque()
-        prepack(model.base_model)
-        self._adopt()
+        try:
+            prepack(model.base_model)
+            faithful = self._adopt()
+        except Exception as error:  # an architecture that is built otherwise can raise anything
+            raise TaskError(_unsupported(model.config.model_type)) from error
+        if not faithful:
+            raise TaskError(_unsupported(model.config.model_type))
 
     @torch.inference_mode()
     def forward(self, pieces: Sequence[Piece]) -> Tensor:
@@ -113,8 +118,8 @@ class PackedModel:
         return max(matches, key=lambda match: match[0], default=(0, Cache(0)))
 
     @torch.inference_mode()
-    def _adopt(self) -> None:
-        """Swap our attention in, and refuse a model that then computes something else."""
+    def _adopt(self) -> bool:
+        """Swap our attention in, and check that the model computes what it did before."""
         first, second = [3, 4, 5], [6, 7, 8, 9]
         expected = self.model(torch.tensor([first + second], device=self.model.device)).logits[
             0, -1
@@ -124,8 +129,8 @@ class PackedModel:
         pieces = [Piece(cache, 0, first), Piece(Cache(8), 0, second), Piece(cache, 3, second)]
         ours = self.head(self.forward(pieces))[-1].float()
         error = (ours - expected).std() / expected.float().std()
-        if len(cache.layers) != self.model.config.num_hidden_layers or not error < 0.1:
-            raise TaskError(_unsupported(self.model.config.model_type))
+        layers = self.model.config.get_text_config().num_hidden_layers
+        return len(cache.layers) == layers and bool(error < 0.1)
 
 
 @dataclass

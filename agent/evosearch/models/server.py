@@ -6,12 +6,15 @@ import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from evosearch.errors import RunError, TaskError
+from evosearch.models import control_tokens
 from evosearch.models.base import (
     Answer,
     Overflow,
+    PrefillIgnored,
     Prompt,
     Reader,
     Reply,
@@ -21,17 +24,25 @@ from evosearch.models.base import (
     messages_of,
     token_bound,
 )
+from evosearch.models.endpoint import TOKENIZE, Endpoint
 from evosearch.models.fleet import Fleet
 from evosearch.models.generated_labels import GeneratedLabels
-from evosearch.models.http import TOKENIZE, Endpoint, Rejected, usage_of
+from evosearch.models.responses import Rejected, content_of, has_reasoning, usage_of
 from evosearch.models.token_labels import LlamaCppLabels, VllmLabels
 from evosearch.task import ModelSettings
 
 log = logging.getLogger(__name__)
 
 # Fields that some models reject, and what to send in their place.
-_SUBSTITUTES = {"max_tokens": "max_completion_tokens", "temperature": None, "seed": None}
-_TOO_MANY = re.compile(r"max_\w*tokens.{0,80}(too large|at most|less than|exceed|maximum|range)")
+_SUBSTITUTES = {"max_tokens": "max_completion_tokens"} | dict.fromkeys(
+    ["temperature", "seed", "stop"]
+)
+_TOO_MANY = re.compile(
+    r"(?i)max\w*tokens.{0,80}(too large|at most|(less|greater) than|exceed|maximum|range|[<>])"
+)
+_TOO_FEW = "Could not finish the message"
+# How a reply starts, where the rest of one that we began would not.
+_NEW_TURN = re.compile(r"\s*(```\w|<think>)|[A-Z][a-z']*[ ,!:]|(def|import|from) ")
 _LEAST_ROOM = 512
 
 
@@ -59,18 +70,21 @@ class Server:
         self._llama_cpp = "llamacpp" in owners
 
     async def generate(self, request: Request) -> Reply:
-        messages = messages_of(request.prompt)
+        messages = self._messages(request.prompt)
         temperature = request.temperature(self._settings.temperature)
         body: dict[str, Any] = {"temperature": temperature, "seed": request.seed}
         if request.begun:
-            messages.append({"role": "assistant", "content": request.begun})
+            messages.append({"role": "assistant", "content": self._as_text(request.begun)})
             body |= {"continue_final_message": True, "add_generation_prompt": False}
         if request.stop:
             body["stop"] = request.stop
         if request.pattern and self._vllm:
             body["structured_outputs"] = {"regex": request.pattern}
         raw = await self._chat(body | {"messages": messages, "max_tokens": request.max_tokens})
-        return self._reply(raw, request.prompt + request.begun, request.max_tokens, request.begun)
+        reply = self._reply(raw, request.prompt + request.begun, request.max_tokens)
+        if request.begun and (has_reasoning(raw) or _NEW_TURN.match(reply.text)):
+            raise PrefillIgnored("the server does not continue a reply that evo begins", reply)
+        return replace(reply, text=request.begun + reply.text)
 
     async def complete(self, prompt: Prompt, max_tokens: int, stop: tuple[str, ...]) -> Reply:
         if not self._tokenizes:  # a stop string could end its thinking
@@ -122,7 +136,7 @@ class Server:
         self, prompt: Prompt, max_tokens: int, fields: dict[str, Any]
     ) -> tuple[Reply, dict[str, Any]]:
         """The likeliest reply to a chat, and that reply as it came."""
-        body = {"messages": messages_of(prompt), "max_tokens": max_tokens, "temperature": 0}
+        body = {"messages": self._messages(prompt), "max_tokens": max_tokens, "temperature": 0}
         raw = await self._chat(body | {"seed": 0} | fields)
         return self._reply(raw, prompt, max_tokens), raw
 
@@ -133,11 +147,17 @@ class Server:
             del body["seed"]
         return await self._fitted(body | self._settings.extra_body)
 
-    def _reply(self, raw: dict[str, Any], prompt: Prompt, room: int, begun: str = "") -> Reply:
-        text, cut_off = _content(raw)
-        usage = usage_of(raw, Answer(token_bound(prompt), room))
-        text = begun + self._fleet.redact(text)
-        return Reply(usage.prompt_tokens, usage.completion_tokens, text, cut_off)
+    def _messages(self, prompt: Prompt) -> list[dict[str, str]]:
+        return [turn | {"content": self._as_text(turn["content"])} for turn in messages_of(prompt)]
+
+    def _as_text(self, text: str) -> str:
+        """vLLM and llama.cpp take a control token's name for that token, wherever it stands."""
+        return control_tokens.escaped(text) if self._vllm or self._llama_cpp else text
+
+    def _reply(self, raw: dict[str, Any], prompt: Prompt, room: int) -> Reply:
+        text, cut_off = content_of(raw)
+        usage = usage_of(raw, Answer(token_bound(prompt), room)).usage
+        return Reply(text=control_tokens.restored(text), cut_off=cut_off, **usage)
 
     async def _fitted(self, body: dict[str, Any]) -> dict[str, Any]:
         """Ask for a shorter reply for as long as its length may be what the server objects to."""
@@ -162,6 +182,8 @@ class Server:
             try:
                 return await self._fleet.request(path, {"model": self._settings.name, **fields})
             except Rejected as error:
+                if _TOO_FEW in error.detail:  # the same news as a reply that is cut off
+                    return {"choices": [{"finish_reason": "length"}]}
                 words = re.findall(r"\w+", error.detail)
                 field = next((w for w in words if w in _SUBSTITUTES and w in fields), None)
                 if not field or error.status not in (400, 422) or _TOO_MANY.search(error.detail):
@@ -172,26 +194,16 @@ class Server:
                     self._rejected.add(field)
 
     async def _tokenize(self, prompt: Prompt) -> list[int]:
-        body: dict[str, Any] = {"prompt": prompt}
-        if self._llama_cpp:
-            body = {"content": prompt, "add_special": True}
-        elif not isinstance(prompt, str):
+        body: dict[str, Any]
+        if isinstance(prompt, str):
+            text = self._as_text(prompt)
+            body = {"content": text, "add_special": True} if self._llama_cpp else {"prompt": text}
+        else:
             body = {
-                "messages": messages_of(prompt),
+                "messages": self._messages(prompt),
                 "add_generation_prompt": prompt[-1].role != "assistant",
                 "chat_template_kwargs": {"enable_thinking": False},
             }
         reply = await self._post(TOKENIZE, body)
         check_length(len(reply["tokens"]), reply.get("max_model_len") or sys.maxsize)
         return list(reply["tokens"])
-
-
-def _content(reply: dict[str, Any]) -> tuple[str, bool]:
-    """A reply's text, which may be missing or in parts, and whether it was cut off."""
-    text, choice = "", {}
-    with suppress(LookupError, TypeError, ValueError, AttributeError):
-        choice = dict(reply["choices"][0])
-        content = choice["message"]["content"] if "message" in choice else choice["text"]
-        text = content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
-    # JSON admits lone surrogates, which no file does.
-    return text.encode(errors="replace").decode(), choice.get("finish_reason") == "length"

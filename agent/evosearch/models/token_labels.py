@@ -9,8 +9,9 @@ from itertools import product
 from typing import Any, Self
 
 from evosearch.models.base import Answer, LabelScores, Prompt, token_bound
-from evosearch.models.http import Rejected, usage_of
+from evosearch.models.control_tokens import escaped
 from evosearch.models.labels import LabelTree, probes
+from evosearch.models.responses import Rejected, usage_of
 
 Post = Callable[[str, dict[str, Any]], Awaitable[dict[str, Any]]]
 Tokenize = Callable[[Prompt], Awaitable[list[int]]]
@@ -19,6 +20,7 @@ Row = dict[int, float]  # log-probabilities by token
 
 class TokenLabels(ABC):
     method = "label log-probabilities"
+    room = 0
     most_tokens: int  # that one request can ask about
     most_prompts: int  # in one call
 
@@ -45,10 +47,10 @@ class TokenLabels(ABC):
         await reader._log_probs([tree.tokens[:1]], tree.tokens[: cls.most_tokens])
         return reader
 
-    async def read(self, prompts: Sequence[Prompt]) -> LabelScores:
+    async def read(self, prompts: Sequence[Prompt], room: int) -> LabelScores:
         forks = self._tree.forks
-        starts: Sequence[Any] = prompts
-        if any(forks) or not isinstance(prompts[0], str):
+        starts: Sequence[Any] = [escaped(prompt) for prompt in prompts if isinstance(prompt, str)]
+        if any(forks) or not starts:
             starts = await asyncio.gather(*map(self._tokenize, prompts))
         found: defaultdict[tuple[int, tuple[int, ...]], Row] = defaultdict(dict)
         read = written = 0

@@ -36,17 +36,19 @@ class Comparison(BaseModel):
 
 
 def comparison_of(standings: Mapping[str, Mapping[str, Any]]) -> Comparison | None:
+    findings = {role: standings.get(role, {}).get("findings", {}) for role in PROMPTS}
+    left_out = {place for found in findings.values() for place in found.get("left_out", ())}
     readings = [
-        (role, reading)
-        for role in PROMPTS
-        for reading in standings.get(role, {}).get("findings", {}).get("readings", ())
+        (role, reading | {"credits": _shared(reading["credits"], found, left_out)})
+        for role, found in findings.items()
+        for reading in found.get("readings", ())
     ]
     winner = next((r for role, r in readings if role == "best" and r["own"]), None)
     if winner is None:
         return None
     rows = []
     for role, reading in sorted(readings, key=lambda pair: not pair[1]["own"]):
-        credits = np.array(reading["credits"])
+        credits = reading["credits"]
         score = next(iter(reading["metrics"].values()))
         row = Row(
             prompt=PROMPTS[role],
@@ -68,6 +70,15 @@ def comparison_of(standings: Mapping[str, Mapping[str, Any]]) -> Comparison | No
         scoring=standings["best"]["findings"]["scoring"],
         rows=rows,
     )
+
+
+def _shared(
+    credits: list[list[float]], findings: Mapping[str, Any], left_out: set[int]
+) -> NDArray[np.float64]:
+    """The credits for the items that every prompt was scored on."""
+    own = findings.get("left_out", ())
+    scored = [place for place in range(len(credits[0]) + len(own)) if place not in own]
+    return np.array(credits)[:, [place not in left_out for place in scored]]
 
 
 def wilson(score: float, credits: NDArray[np.float64]) -> tuple[float, float]:

@@ -1,5 +1,6 @@
 """The state of a run, as a fold over its journal. Live and resumed runs share this one path."""
 
+import logging
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -10,6 +11,8 @@ from evosearch.runs.journal import Event, Journal
 from evosearch.screen.gate import Verdict
 from evosearch.search.budget import NOTHING, Cost
 from evosearch.search.candidate import FAILED, START, Candidate, Evaluation, Family, Query
+
+log = logging.getLogger(__name__)
 
 Watcher = Callable[["History", Event], None]
 
@@ -32,6 +35,8 @@ class History:
         self.trials = 0  # evaluations for tuning
         self.tokens: Counter[int] = Counter()  # by query
         self.answers: dict[str, dict[str, Any]] = {}
+        self.memo: dict[str, Any] = {}  # JSON data that must not be worked out or paid for twice
+        self.warnings: dict[str, str] = {}
         self.usage: Counter[str] = Counter()
         self.dollars: float | None = None
         self.verdict: Verdict | None = None
@@ -116,6 +121,20 @@ class History:
     def released(self, key: str) -> None:
         self.record("released", key=key)
 
+    def charged(self, key: str, usage: dict[str, Any]) -> None:
+        """For a request that was billed, and gave no answer."""
+        self.record("charge", key=key, **usage)
+
+    def remember(self, key: str, value: Any) -> None:
+        if key not in self.memo or self.memo[key] != value:
+            self.record("memo", key=key, value=value)
+
+    def warn(self, key: str, text: str) -> None:
+        """Say it now, and again in the result."""
+        if key not in self.warnings:
+            log.warning("%s", text)
+            self.record("warning", key=key, text=text)
+
     def answered(self, key: str, answer: dict[str, Any]) -> None:
         self.record("answer", key=key, **answer)
 
@@ -143,6 +162,12 @@ class History:
                 self._unanswered[data["key"]] = Cost(data["tokens"], data["dollars"])
             case "released":
                 self._unanswered.pop(data["key"], None)
+            case "warning":
+                self.warnings[data["key"]] = data["text"]
+            case "memo":
+                self.memo[data["key"]] = data["value"]
+            case "charge":
+                self._add_charge(data)
             case "answer":
                 self._add_answer(data)
             case "candidate":
@@ -167,17 +192,20 @@ class History:
         recurring = NOTHING.plus(spent._replace(seconds=seconds - self._registered_at), 1 - once)
         self.screen_cost = self.count, spent, recurring
 
-    def _add_answer(self, data: dict[str, Any]) -> None:
+    def _add_charge(self, data: dict[str, Any]) -> None:
         self._unanswered.pop(data["key"], None)
-        self.answers[data["key"]] = data
         self.usage["prompt_tokens"] += data["prompt_tokens"]
         self.usage["completion_tokens"] += data["completion_tokens"]
+        if data["dollars"] is not None:
+            self.dollars = (self.dollars or 0) + data["dollars"]
+
+    def _add_answer(self, data: dict[str, Any]) -> None:
+        self._add_charge(data)
+        self.answers[data["key"]] = data
         if data.get("purpose") == "validation":
             self._validation_tokens += data["prompt_tokens"] + data["completion_tokens"]
         if data.get("purpose") == "race":
             self.usage["item_scores"] += len(data["log_probs"]) if "log_probs" in data else 1
-        if data["dollars"] is not None:
-            self.dollars = (self.dollars or 0) + data["dollars"]
 
     def _add_candidate(self, data: dict[str, Any]) -> None:
         query = self.pending.pop(data["id"], None) or replace(START, id=data["id"])

@@ -67,6 +67,7 @@ class Arm(BaseModel):
 class Result(BaseModel):
     verdict: Outcome
     reason: str | None  # what cut the run short
+    warnings: list[str]
     screen: Screen
     start: Standing
     best: Best
@@ -100,6 +101,7 @@ def result_of(history: History, task: Task, folder: Path, path: str | None) -> R
     return Result(
         verdict=history.ending.get("verdict", "unfinished"),
         reason=history.ending.get("reason"),
+        warnings=list(history.warnings.values()),
         screen=screen_of(history, task),
         start=Standing(**standing("start", history.start)),
         best=Best(path=path, query=best.id if best else None).model_copy(

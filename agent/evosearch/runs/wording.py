@@ -7,6 +7,7 @@ from evosearch.runs.screening import Hindsight, Screen
 from evosearch.screen.gate import LEAST_QUERIES
 from evosearch.text import number
 
+MOST_WARNINGS = 5
 REFUSED = "Refused: a search is unlikely to pay here."
 UNDEFINED = "Nothing beat the floor: R_screen is undefined, so the screen cannot refuse."
 
@@ -37,6 +38,9 @@ def outcome(result: Result) -> str:
 
 def findings(result: Result) -> Iterator[str]:
     screen = result.screen
+    yield from result.warnings[:MOST_WARNINGS]
+    if (more := len(result.warnings) - MOST_WARNINGS) > 0:
+        yield f"result.json has {more} more warnings."
     if screen.cheap is not None:
         yield _finding(screen)
     elif result.verdict == "searched":

@@ -47,6 +47,10 @@ class Budget:
     def left(self) -> Cost:
         return self.cap.plus(self._committed, -1).plus(self.set_aside(), -1)
 
+    @property
+    def caps_spending(self) -> bool:
+        return min(self.cap.tokens, self.cap.dollars) < math.inf
+
     async def reserve(self, fixed: Cost, unit: Cost, least: int, most: int) -> int:
         """Reserve `fixed` and `most` units, waiting while open reservations may free enough.
 

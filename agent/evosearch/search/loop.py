@@ -129,7 +129,8 @@ class Loop:
             candidate = await self._assess(query, proposal)
             self._record(candidate)
             policy.tell(candidate)
-            self._stop_if_futile(candidate)
+            if not proposal.excused:
+                self._stop_if_futile(candidate)
         except Exception as failure:
             self._failure = self._failure or failure
         finally:

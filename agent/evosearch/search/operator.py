@@ -14,6 +14,7 @@ class Proposal:
     genome: Any = None
     error: str | None = None  # why there is no genome
     cost: float = 0  # in any unit that the problem's operators share
+    excused: bool = False  # the cause of the error has been dealt with, so it should not recur
 
 
 class Operator(Protocol):

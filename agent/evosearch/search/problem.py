@@ -17,6 +17,17 @@ class Test(NamedTuple):
     findings: Mapping[str, Any] = {}  # JSON, for the result
 
 
+class Memo(Protocol):
+    """What a run remembers across resumes, besides its candidates."""
+
+    memo: dict[str, Any]
+    warnings: dict[str, str]  # for the result
+
+    def remember(self, key: str, value: Any) -> None: ...
+
+    def warn(self, key: str, text: str) -> None: ...
+
+
 class Baselines(Protocol):
     """The cheap methods that the screen runs."""
 

@@ -25,11 +25,20 @@ from evosearch.task.fields import (
 from evosearch.task.models import ModelSettings
 
 
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError("give an encoding such as utf-8, windows-1252 or utf-16") from None
+    return name
+
+
 class DataSettings(Settings):
     path: Annotated[Name, AfterValidator(local_if_present)]
     input: Names = Field(default=["text"], min_length=1)
     label: str = "label"
     columns: Names = []
+    encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8"
     label_names: dict[str, Annotated[str, Field(min_length=1)]] = {}
     config: str | None = None
     split: str = "train"

@@ -89,7 +89,7 @@ def _urls(given: object) -> object:
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             raise ValueError("give a URL such as http://127.0.0.1:8000/v1, or a list of them")
         if parts.username or parts.password or parts.query:
-            raise ValueError("runs record the URL, so pass credentials with api_key_env")
+            raise ValueError("runs record the URL, so use api_key_env, headers or query instead")
     return given
 
 

@@ -1,8 +1,11 @@
 """The settings of a model: where it runs, how it is asked, and what it costs."""
 
-from typing import Any, Literal, Self
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     Field,
     NonNegativeFloat,
     PositiveFloat,
@@ -20,12 +23,49 @@ from evosearch.task.fields import (
     local_if_present,
 )
 
+CACHE_WRITE_FACTOR = 1.25  # OpenAI's, on the price of a prompt
+_VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w+)|^([A-Za-z_]\w*)$")
+
+
+def variables_in(template: str) -> list[str]:
+    """The environment variables that a header or a query parameter is made from."""
+    return ["".join(names) for names in _VARIABLE.findall(template)]
+
+
+def is_credential(value: str) -> bool:
+    """A value of a few letters is a placeholder, and hiding it would mangle programs."""
+    return len(value) >= 8
+
+
+def _names_a_variable(template: str) -> str:
+    if not variables_in(template):
+        raise ValueError("runs record the task, so name an environment variable, as in ${MY_KEY}")
+    return template
+
+
+def filled(template: str, lookup: Callable[[str], str]) -> str:
+    return _VARIABLE.sub(lambda match: lookup("".join(match.groups(""))), template)
+
+
+FromEnvironment = Annotated[str, AfterValidator(_names_a_variable)]
+HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]+$")]
+
 
 class Price(Settings):
     """Dollars for a million tokens."""
 
     prompt: NonNegativeFloat
     completion: NonNegativeFloat
+    cached: NonNegativeFloat | None = None
+    cache_write: NonNegativeFloat | None = None
+
+    @property
+    def cache_prices(self) -> tuple[float, float]:
+        """For reading and for writing. One that is not given is taken to be on the high side."""
+        return (
+            self.prompt if self.cached is None else self.cached,
+            CACHE_WRITE_FACTOR * self.prompt if self.cache_write is None else self.cache_write,
+        )
 
 
 class VllmSettings(Settings):
@@ -49,13 +89,15 @@ class ModelSettings(Settings):
     vllm: VllmSettings | None = None
     name: Name
     api_key_env: str | None = Field(default=None, pattern=r"^[A-Za-z_]\w*$")
+    headers: dict[HeaderName, FromEnvironment] = {}
+    query: dict[str, FromEnvironment] = {}
     temperature: NonNegativeFloat = 0.8
     max_tokens: Count | None = None
     begin_reply: bool = True
     price: Price | None = None
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     extra_body: dict[str, Any] = {}
-    timeout: PositiveFloat = 600
+    timeout: PositiveFloat | None = None
     patience: NonNegativeFloat = 60
 
     @property
@@ -70,7 +112,9 @@ class ModelSettings(Settings):
     @property
     def secret_variables(self) -> list[str]:
         """The environment variables whose values are credentials for this model."""
-        return [self.api_key_env or "OPENAI_API_KEY"] if self.served else []
+        templates = [*self.headers.values(), *self.query.values()]
+        named = [name for template in templates for name in variables_in(template)]
+        return [self.api_key_env or "OPENAI_API_KEY", *named] if self.served else []
 
     @property
     def urls(self) -> list[str]:
@@ -98,6 +142,7 @@ class ModelSettings(Settings):
             raise ValueError("evo either starts vLLM or uses a server: leave out one of them")
         if self.served and self.dtype != "auto":
             raise ValueError("dtype is for the embedded model; a server chooses its own")
-        if not self.served and (self.api_key_env or (self.extra_body and not self.launched)):
-            raise ValueError("api_key_env and extra_body need a base_url, or backend: openai")
+        for name in ("api_key_env", "headers", "query", *["extra_body"] * (not self.launched)):
+            if getattr(self, name) and not self.served:
+                raise ValueError(f"{name} needs a base_url, or backend: openai")
         return self
