@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from types import SimpleNamespace
 
 from evosearch.models.meter import Meter
 from evosearch.models.server import Server
@@ -19,10 +20,10 @@ def scores(folder: Path, programs: Sequence[str], held_out: bool = True) -> list
     task = load_task(folder / "task.yaml", ["model.base_url=http://127.0.0.1/v1", "rescore=0"])
 
     def unopened(settings: ModelSettings) -> Meter:
-        return Meter(Server(settings, 1, []), settings, None, None, 1)
+        return Meter(Server(settings, 1, []), settings, None, SimpleNamespace(memo={}), 1)
 
     async def score() -> list[float]:
-        problem = ProgramProblem(task, folder, unopened, None, journal.FILE)
+        problem = ProgramProblem(task, folder, unopened, None, journal.FILE, folder)
         try:
             await problem.open()
             if held_out:

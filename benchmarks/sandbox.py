@@ -16,6 +16,7 @@ from statistics import median
 
 from evosearch.programs.judge import Case
 from evosearch.programs.panel import Panel
+from evosearch.programs.secrets import Secrets
 from evosearch.runs import journal
 from evosearch.task import ProgramTask
 
@@ -34,7 +35,7 @@ def panel(home: Path, confine: bool) -> Panel:
         "sandbox": {"confine": confine},
     }
     task = ProgramTask.model_validate(settings | files)
-    return Panel(task, home, journal.FILE, size=1)
+    return Panel(task, home, Secrets(task, journal.FILE), size=1)
 
 
 async def main(home: Path) -> None:
@@ -42,12 +43,14 @@ async def main(home: Path) -> None:
     (home / "evaluator.py").write_text(EVALUATOR)
     panels = {"confined": panel(home, True), "unconfined": panel(home, False)}
     times: dict[str, list[float]] = {name: [] for name in [*panels, "fresh interpreter"]}
+    for judges in panels.values():
+        await judges.open(None)
     for _ in range(ROUNDS):
         for name, number in itertools.product(times, range(IN_A_ROW)):
             began = time.perf_counter()
             if name in panels:
-                evaluation = await panels[name].evaluate(Case({"start.py": f"VALUE = {number}"}))
-                assert evaluation.utility == number, evaluation.error
+                outcome = await panels[name].evaluate(Case({"start.py": f"VALUE = {number}"}))
+                assert outcome.evaluation.utility == number, outcome
             else:
                 subprocess.run([sys.executable, "-c", "import numpy"], check=True)
             times[name].append(time.perf_counter() - began)

@@ -2,6 +2,7 @@
 
 python benchmarks/throughput.py instant PEER_PYTHON    3,000 instant replies, beside OpenEvolve
 python benchmarks/throughput.py busy PEER_PYTHON       replies of 1 s, 128 in flight
+python benchmarks/throughput.py before OLD_PYTHON      the same 3,000, beside another evo
 python benchmarks/throughput.py long QUERIES           the rate as a run grows, and its resume
 python benchmarks/throughput.py ray ADDRESS            evaluations on a Ray cluster
 """
@@ -65,7 +66,14 @@ def timed(command: list[str], folder: Path, memory: bool = False) -> Timing:
     return Timing(began, time.monotonic() - began, peak / 1e6, cpu)
 
 
-def evo(folder: Path, server: Scripted, queries: int, memory: bool = False, **more: Any) -> Timing:
+def evo(
+    folder: Path,
+    server: Scripted,
+    queries: int,
+    memory: bool = False,
+    python: str = sys.executable,
+    **more: Any,
+) -> Timing:
     task = {
         "kind": "program",
         "goal": "Return a large value.",
@@ -76,7 +84,11 @@ def evo(folder: Path, server: Scripted, queries: int, memory: bool = False, **mo
     }
     (folder / "task.yaml").write_text(json.dumps(task | more))
     shutil.rmtree(folder / "run", ignore_errors=True)
-    return timed([*EVO, "search", "task.yaml", "--force", "--out", "run"], folder, memory)
+    return timed(
+        [python, "-m", "evosearch", "search", "task.yaml", "--force", "--out", "run"],
+        folder,
+        memory,
+    )
 
 
 def peer(
@@ -110,6 +122,15 @@ def instant(folder: Path) -> None:
     for setup, timings in theirs.items():
         took = median(timing.seconds for timing in timings)
         print(f"OpenEvolve, {setup}: {3000 / took:.0f} a second; ratio {took / seconds:.2f}")
+
+
+def before(folder: Path) -> None:
+    seconds = defaultdict(list)
+    for _ in range(TURNS):
+        for python in (sys.executable, sys.argv[2]):
+            seconds[python].append(evo(folder, Scripted(), 3000, python=python).seconds)
+    ours, theirs = (3000 / median(times) for times in seconds.values())
+    print(f"evo: {ours:.0f} a second; the other: {theirs:.0f}; ratio {ours / theirs:.2f}")
 
 
 def busy(folder: Path) -> None:
@@ -150,4 +171,4 @@ if __name__ == "__main__":
     with TemporaryDirectory() as scratch:
         Path(scratch, "start.py").write_text(PROGRAM.format(0.0))
         Path(scratch, "evaluator.py").write_text(EVALUATOR)
-        {f.__name__: f for f in (instant, busy, long, ray)}[sys.argv[1]](Path(scratch))
+        {f.__name__: f for f in (instant, before, busy, long, ray)}[sys.argv[1]](Path(scratch))

@@ -7,6 +7,7 @@ from contextlib import closing
 
 import pytest
 
+import evosearch
 from evaluating import WHOLE
 from scripted import ScriptedServer
 
@@ -121,3 +122,17 @@ def events(folder, kind):
     with closing(sqlite3.connect(folder / "journal.sqlite")) as journal:
         rows = journal.execute("SELECT data FROM events WHERE kind = ? ORDER BY number", [kind])
         return [json.loads(data) for (data,) in rows]
+
+
+@pytest.fixture
+def tried(serve, program_task):
+    """Runs a search whose model replies with these programs in turn. Gives its table and result."""
+
+    def run(*programs, **settings):
+        replies = iter(programs)
+        server = serve(lambda body: f"```python\n{textwrap.dedent(next(replies))}\n```")
+        settings = {"budget": {"queries": len(programs)}, "concurrency": 1} | settings
+        result = evosearch.search(program_task(server, **settings), force=True)
+        return evosearch.load(result.folder).fillna({"error": ""}), result
+
+    return run

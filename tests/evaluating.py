@@ -2,6 +2,7 @@
 
 import asyncio
 import textwrap
+from pathlib import Path
 from types import SimpleNamespace
 
 from evosearch.models.meter import Meter
@@ -22,9 +23,11 @@ def evaluate(task_file, *programs, overrides=(), test=False):
 
     async def run():
         task = load_task(task_file, ["rescore=0", *overrides])
-        meter = Meter(SimpleNamespace(continues=False), task.model, None, None, 1)
+        meter = Meter(
+            SimpleNamespace(continues=False), task.model, None, SimpleNamespace(memo={}), 1
+        )
         problem = ProgramProblem(
-            task, task_file.parent, lambda settings: meter, None, "journal.sqlite"
+            task, task_file.parent, lambda settings: meter, None, "journal.sqlite", Path("task")
         )
         try:
             await problem.open()

@@ -47,7 +47,7 @@ def test_a_function_is_an_evaluator_and_its_run_resumes_without_the_script(serve
         == "102.0\n"
     )
     assert "hunter2" not in str(
-        base64.b64decode(Path("run/task/pickled-evaluator.py").read_text().split("'")[-2])
+        base64.b64decode(next(Path("run/task").glob("pickled-*")).read_text().split("'")[-2])
     )
     (home / "script.py").unlink()
     result = json.loads(evo("resume", "run", "--set", "budget.queries=20", "--json").stdout)

@@ -45,7 +45,7 @@ def test_form_1_gives_a_score_for_each_instance(task):
     ("deed", "reason"),
     [
         ("while True: pass", "ran over 1 s (sandbox.timeout)"),
-        ("bytearray(10**9)", "MemoryError"),
+        ("bytearray(10**9)", "sandbox.memory"),
         ("import ctypes; ctypes.string_at(0)", "Segmentation fault"),
         ("os._exit(0)", "exited with code 0"),
         ("sys.exit()", "SystemExit"),
@@ -222,7 +222,7 @@ def test_a_c_program_cannot_write_its_own_score():
 
 def test_no_part_of_a_granted_key_is_in_feedback(task, monkeypatch):
     monkeypatch.setenv("SOME_KEY", key := "sk-fake-" + "0123456789" * 4)
-    leak = "{'score': 1, 'log': 'x' * 970 + os.environ['SOME_KEY'] + 'x' * 5000}"
+    leak = "{'score': 1, 'log': 'x' * 630 + os.environ['SOME_KEY'] + 'x' * 5000}"
     [evaluation] = evaluate(task(sandbox={"env": "SOME_KEY"}), returning(leak))
     assert "$SOME_KEY" in evaluation.feedback
     assert key[:8] not in evaluation.feedback

@@ -219,8 +219,9 @@ def test_an_edit_cannot_redefine_a_frozen_name(serve, program_task):
             "<<<<<<< SEARCH\ndef value():\n=======\nLIMIT = 999\ndef value():\n>>>>>>> REPLACE"
         )
     )
-    result = evosearch.search(program_task(server, start))
+    result = evosearch.search(program_task(server, start, budget={"queries": 40}))
     assert (result.arms["edit"].queries > 0, result.best.score) == (True, 5)
+    assert "rebinds LIMIT" in events(result.folder, "candidate")[-1]["error"]
 
 
 def test_a_resume_cannot_swap_the_evaluator_for_another_file(serve, program_task, home):

@@ -11,6 +11,7 @@ import two_nodes
 from conftest import EVO, events, evo
 from evosearch.errors import TaskError
 from evosearch.programs import shipping
+from evosearch.programs.secrets import Secrets
 from evosearch.taskfile import load_task
 from scripted import climbing, program
 
@@ -119,7 +120,7 @@ def test_secrets_stay_behind_under_any_name(shipped, home, tmp_path, monkeypatch
     (home / "link").symlink_to(home / ".env")
     (home / "other link").symlink_to(home / "answers.txt")
     task, root = load_task(shipped(climbing)), tmp_path / "sent"
-    shipping.pack(task, home, "journal.sqlite", root)
+    shipping.pack(task, home, Secrets(task, "journal.sqlite"), root)
     sent = {path.name for path in root.rglob("*") if path.is_file()}
     assert sent == {
         "task.yaml",
@@ -132,4 +133,4 @@ def test_secrets_stay_behind_under_any_name(shipped, home, tmp_path, monkeypatch
     }
     monkeypatch.setattr(shipping, "MAX_BYTES", 100)
     with pytest.raises(TaskError, match="too much to send"):
-        shipping.pack(task, home, "journal.sqlite", root)
+        shipping.pack(task, home, Secrets(task, "journal.sqlite"), root)

@@ -7,10 +7,10 @@ import pytest
 
 from evosearch import TaskError
 from evosearch.models.base import Reply
+from evosearch.programs.blocks import Block
 from evosearch.programs.continuations import Formula, finished
-from evosearch.programs.edits import apply_edits
 from evosearch.programs.languages import Language
-from evosearch.programs.replies import Reader, edited
+from evosearch.programs.replies import Reader
 from evosearch.programs.source import Frame, read_program
 from evosearch.prompting import Unusable
 
@@ -19,9 +19,22 @@ C = "const int N = 3;\n// EVOLVE-BLOCK-START\nint f(int x) {\n  return x;\n}\n//
 CODE = "def f(x):\n    return x + 1"
 
 
-def read(text, start=PYTHON, name="a.py", cut_off=False, number=0):
-    reader = Reader(start, number, Language.of(Path(name)), Frame.all(start)[number].block(start))
+def read_files(text, files, asked=None, cut_off=False):
+    blocks = [
+        Block(name, number, files, Language.of(Path(name)))
+        for name, code in files.items()
+        for number in range(len(Frame.all(code)))
+    ]
+    reader = Reader(files, blocks, None if asked is None else blocks[asked])
     return reader.read(Reply(0, 0, text, cut_off))
+
+
+def read(text, start=PYTHON, name="a.py", cut_off=False, number=0):
+    return read_files(text, {name: start}, number, cut_off)[name]
+
+
+def apply_edits(text, start, name="a.txt"):
+    return read_files(text, {name: start})[name].removesuffix("\n")
 
 
 def fenced(code, tag="python"):
@@ -50,10 +63,14 @@ def edit(search, replacement):
         f"{fenced('def f(x): return 9')}</think>\n{fenced(CODE)}",
         f"<think>{fenced('def f(x): return 9')}</think>{fenced(CODE)}",
         f"{fenced('def f(x): return 9')}Better:\n{fenced(CODE)}",
-        fenced(f"{CODE}\nresult = f(2)\nprint(result)"),
         fenced(PYTHON.replace("return x", "return x + 1").replace("3", "99")),
         fenced(f"LIMIT = 99\n{CODE}\nLAST = f(LIMIT)"),
-        fenced(f"{CODE}\nLIMIT = 2 * 50"),
+        fenced(f"{CODE}\nLAST = f(LIMIT)"),
+        edit("return x", "return x + 1"),
+        edit("def f( x ):  # as it was\n  return x", "def f(x):\n  return x + 1"),
+        edit("return x", "    return x + 1"),
+        edit("    return x", "    return x + 1")[:-16],
+        fenced(edit("    return x", "    return x + 1")[:-17], "diff") + "That adds one.",
         edit("    return x   ", "    return x + 1"),
         fenced(edit("    return x", "    return x + 1"), ""),
     ],
@@ -81,7 +98,12 @@ def test_backticks_inside_a_string_are_code(code, wrap):
         ("Done", False, "no code"),
         ("", False, "no code"),
         (f"<think>{fenced(CODE)}", True, "no code"),
-        ("```python\ndef f(x):\n    x += 1\n    return x", True, "no code"),
+        ("```python\ndef f(x):\n    x += 1\n    return x", True, "unfinished"),
+        (f"Let me try:\n{fenced(CODE)}No, that is wrong, so", True, "a draft"),
+        (f"```python\n{CODE}\n\ndef fill():\n    T.append(", True, "unfinished"),
+        (fenced(CODE) + fenced("def f(x):\n    return ("), False, "not Python"),
+        (f"{CODE}\nfill(", False, "not Python"),
+        (fenced(PYTHON + "fill()"), False, "outside the evolve block"),
         (fenced("def g(x):\n    return 1"), False, "does not define f"),
         (fenced("def f(x):\n    return ("), False, "not Python"),
         (fenced("def f(x):\n    return " + "-" * 50_000 + "x"), False, "not Python"),
@@ -89,7 +111,7 @@ def test_backticks_inside_a_string_are_code(code, wrap):
         ("```\n" * 300_000, False, "reply is over"),
         (edit("LIMIT = 3", "LIMIT = 4"), False, "not in the code that may change"),
         (edit("    return x", "    return 2") + edit("gone", "y"), False, "edit 2 is not in"),
-        (edit("    return x", "    return 2")[:-16], False, "incomplete"),
+        (edit("    return x", "    return 2")[:-16], True, "incomplete"),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -98,8 +120,95 @@ def test_unusable_replies_say_why(reply, cut_off, reason):
         read(reply, cut_off=cut_off)
 
 
-def test_a_cut_off_reply_keeps_its_whole_function():
-    assert CODE in read(f"```python\n{CODE}\n\ndef test_f():\n    assert f(", cut_off=True)
+def test_a_reply_that_is_cut_off_after_its_answer_keeps_it():
+    assert CODE in read(f"<think>So.</think>Here:\n{fenced(CODE)}It works by", cut_off=True)
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "fill_table()",
+        "import sys\nsys.setrecursionlimit(9999)  # deep",
+        "try:\n    import numba\nexcept ImportError:\n    pass",
+        'PATTERN = r"</think>\\s*"',
+        'TEXT = """a\n   \n  b\x0cc"""',
+    ],
+)
+def test_every_statement_stays_as_it_was_written(rest):
+    assert f"\n{CODE}\n{rest}\n#" in read(fenced(f"{CODE}\n{rest}"))
+
+
+def test_a_string_of_several_lines_is_not_indented_with_its_block():
+    start = "def f(x):\n    # EVOLVE-BLOCK-START\n    y = x\n    # EVOLVE-BLOCK-END\n    return y\n"
+    exec(read(fenced('y = """a\nb"""\ny += "c"'), start), names := {})
+    assert names["f"](0) == "a\nbc"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        fenced("def g(x):\n    return 2") + "And then:\n" + fenced("def f(x):\n    return g(x)"),
+        fenced(
+            "from operator import neg\ndef g(x): return neg(-2)\n"
+            + PYTHON.replace("return x", "return g(x)")
+        ),
+        fenced("def f(x):\n    return math.floor(" + " + ".join(["x / 1000"] * 350) + ") + 2"),
+        fenced("def f(x):\n    return math.floor(2.5) + 0 * 0x" + "f" * 3600),
+    ],
+    ids=["another fence", "outside the markers", "deep", "a long number"],
+)
+def test_what_the_block_needs_is_not_lost(reply):
+    exec(program := read(reply), names := {})
+    assert names["f"](1) == 2
+    assert Language.of(Path("a.py")).canonical(program) != program
+    assert Formula.of(Frame.all(program)[0].block(program)) is None or len(program) < 999
+
+
+def test_a_start_with_a_long_chain_of_branches():
+    branches = "".join(f"    elif x == {n}:\n        return {n}\n" for n in range(250))
+    start = f"def f(x):\n    if x < 0:\n        return 0\n{branches}"
+    assert read(fenced(CODE), start) == CODE + "\n"
+
+
+DOCUMENT = "# Use\n\nRun this:\n\n```sh\nevo init\n```\n\nThen wait."
+
+
+@pytest.mark.parametrize("inner", ["sh", ""])
+@pytest.mark.parametrize(
+    "wrapped", ["{}", "Here:\n```markdown\n{}\n```\nDone.", "````\n{}\n````", "```\n{}\n```"]
+)
+def test_a_document_keeps_its_own_fences(wrapped, inner):
+    document = DOCUMENT.replace("```sh", f"```{inner}")
+    assert read(wrapped.format(document), DOCUMENT.replace("wait", "go"), "a.md") == document + "\n"
+
+
+def test_fences_that_could_end_in_several_places_are_rejected():
+    with pytest.raises(Unusable, match="several places"):
+        read(fenced(DOCUMENT.replace("```sh", "```"), "md"), "Be brief.", "a.md")
+
+
+@pytest.mark.parametrize(
+    "name", ["**{}**\n```python\n", "```python title={}\n", "```python\n# {}\n"]
+)
+def test_a_reply_can_hold_several_named_files(name):
+    files = {"a.py": "def f(): return 0\n", "lib/b.py": "def f(): return 0\n"}
+    reply = "".join(
+        f"{name.format(file)}def f(): return {n}\n```\n" for n, file in enumerate(files, 1)
+    )
+    assert [text[-2] for text in read_files(reply, files, 0).values()] == ["1", "2"]
+    edits = "".join(
+        f"{file}\n" + edit("def f(): return 0", f"def f(): return {n}")
+        for n, file in enumerate(files, 1)
+    )
+    assert [text[-2] for text in read_files(edits, files).values()] == ["1", "2"]
+
+
+def test_a_loose_edit_must_still_name_one_place():
+    start = "def f(x):\n    if x:\n        x += 1\n    x  += 1\n    return x"
+    with pytest.raises(Unusable, match="more than once"):
+        apply_edits(edit("x+=1", "x += 2"), start, "a.py")
+    edited = apply_edits(edit("if x:\n\tx += 1", "if x:\n\tx += 2\nx *= 2"), start, "a.py")
+    assert edited == start.replace("x += 1", "x += 2\n    x *= 2")
 
 
 def test_helpers_and_their_constants_stay_and_imports_are_restored():
@@ -184,7 +293,28 @@ def test_identity_ignores_comments_and_spacing_only():
     assert c("int f() { return 1; } // a") == c("/* b */\nint f( ) {\n  return 1;\n}\n")
     assert c('char *s = "a b";') != c('char *s = "a  b";')
     assert c('char *s = " ";') != c('char *s = "  ";')
-    assert c("#define N 1\n") != c("#define N 2\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "one", "other"),
+    [
+        ("a.c", "#define N 1\n", "#define N 2\n"),
+        ("a.c", "#define F(x) x\n", "#define F (x) x\n"),
+        ("a.c", "#define N 1 // a\nint x;\n", "#define N 1 int x;\n"),
+        ("a.c", "int k = i++ + j;", "int k = i + ++j;"),
+        ("a.cpp", "int k = i - -j;", "int k = i--j;"),
+        ("a.sql", "SELECT /*+ INDEX(a) */ 1", "SELECT /*+ FULL(a) */ 1"),
+        ("a.go", "//go:noinline\nfunc f() {}", "func f() {}"),
+        ("a.py", 'def f():\n    "Be brief."', 'def f():\n    "Be long."'),
+        ("a.py", "x = 1", "x = 1.0"),
+        ("a.py", "x = [[1], 2]", "x = [[1, 2]]"),
+        ("a.py", "# coding: latin-1\nx = 'é'", "x = 'é'"),
+        ("a.md", "a <!-- b -->", "a"),
+    ],
+)
+def test_programs_that_can_behave_differently_are_no_duplicates(name, one, other):
+    canonical = Language.of(Path(name)).canonical
+    assert canonical(one) != canonical(other)
 
 
 @pytest.mark.parametrize(
@@ -212,13 +342,13 @@ def test_a_usage_snippet_does_not_beat_a_short_block():
     "code",
     [
         "def g(x): return 2\nTABLE = [g(i) for i in range(9)]\ndef f(x): return TABLE[x]",
-        "def f(x): return T[x]\ndef g(x): return 2\nN = 3; T = []\nfor i in range(N): T.append(g(i))\nprint(f(99))",
-        "def f(x): return f.n\nf.n = 2\nunused = f(nothing)",
+        "def f(x): return T[x]\ndef g(x): return 2\nN = 3; T = []\nfor i in range(N): T.append(g(i))",
+        "def f(x): return f.n\nf.n = 2",
         "def f(x): return 1\nf = (lambda h: lambda x: 2 * h(x))(f)",
         "from __future__ import annotations\ndef f(x: Unknown): return math.floor(2.5)",
     ],
 )
-def test_tidying_keeps_what_the_program_needs(code):
+def test_a_block_keeps_what_the_program_needs(code):
     exec(read(fenced(code), "import math\ndef g(x): pass\ndef f(x): pass\n"), names := {})
     assert names["f"](1) == 2
 
@@ -231,21 +361,26 @@ def test_layout_counts_where_it_has_meaning():
 TWO = "# EVOLVE-BLOCK-START\nA = 1\n# EVOLVE-BLOCK-END\nFROZEN = 2\ndef f():\n    # EVOLVE-BLOCK-START\n    return A\n    # EVOLVE-BLOCK-END\n"
 
 
-def test_a_rewrite_changes_its_own_block_only():
+def test_a_rewrite_changes_the_blocks_that_it_holds():
     assert read(fenced("A = 5"), TWO) == TWO.replace("A = 1", "A = 5")
     whole = fenced(TWO.replace("= 1", "= 5").replace("return A", "return -A").replace("2", "9"))
-    assert read(whole, TWO, number=1) == TWO.replace("return A", "return -A")
+    assert read(whole, TWO, number=1) == TWO.replace("return A", "return -A").replace("= 1", "= 5")
 
 
 def test_edits_reach_every_block_of_every_file_and_nothing_else():
     def apply(*edits):
-        return edited({"a.py": TWO, "b.py": "B = 1"}, Reply(0, 0, "".join(edits), False))
+        return read_files("".join(edits), {"a.py": TWO, "b.py": "B = 1"})
 
     assert apply(
         edit("A = 1", "A = 1\nC = 3"), edit("    return A", "    return C"), edit("B = 1", "B = 2")
     ) == {"a.py": TWO.replace("A = 1", "A = 1\nC = 3").replace("n A", "n C"), "b.py": "B = 2\n"}
     assert apply(edit("A = 1", "# EVOLVE-BLOCK-END\nA = 2"))["a.py"] == TWO.replace("= 1", "= 2")
-    for reply in (edit("FROZEN = 2", "FROZEN = 3"), edit("A = 1", "\0"), fenced("A = 2")):
+    for reply in (
+        edit("FROZEN = 2", "FROZEN = 3"),
+        edit("A = 1", "\0"),
+        edit("    return A", "    return A\ndef g(): pass"),
+        fenced("A = 2"),
+    ):
         with pytest.raises(Unusable):
             apply(reply, edit("B = 1", "B = 1\n\0\nB = 2") * ("\0" in reply))
 

@@ -149,7 +149,7 @@ def test_it_cannot_touch_other_processes(task, kernel):
             f"import signal; signal.pidfd_send_signal(os.pidfd_open({other.pid}), 9)",
             f"import resource; resource.prlimit({other.pid}, resource.RLIMIT_NOFILE, (0, 0))",
             f"os.setpriority(os.PRIO_PROCESS, {other.pid}, 19)",
-            "import resource; resource.setrlimit(resource.RLIMIT_DATA, (-1, -1))",
+            "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))",
         ]
         assert all(errors(task(), *deeds))
         assert other.poll() is None
@@ -236,6 +236,12 @@ ORDINARY = {
     "pool": "import multiprocessing as mp; assert mp.Pool(2).map(abs, [-1, -2]) == [1, 2]",
     "executor": "import concurrent.futures as f\nwith f.ProcessPoolExecutor(2) as e: assert e.submit(abs, -1).result()",
     "shared value": "import multiprocessing as mp; v = mp.Value('i'); p = mp.Process(target=setattr, args=(v, 'value', 3)); p.start(); p.join(); assert v.value == 3",
+    "spawn": "import multiprocessing as mp; assert mp.get_context('spawn').Pool(2).map(abs, [-1]) == [1]",
+    "joblib": "import joblib; assert joblib.Parallel(n_jobs=2)(joblib.delayed(np.sum)(np.ones(10**6)) for _ in 'ab') == [1e6] * 2",
+    "shared memory": "from multiprocessing.shared_memory import SharedMemory as S; m = S(create=True, size=9); m.buf[0] = 7; n = S(m.name, track=False); assert n.buf[0] == 7",
+    "a pool in a subprocess": "import subprocess; subprocess.run([sys.executable, '-c', 'import multiprocessing as mp; mp.Pool(2).map(abs, [1])'], check=True)",
+    "threads": "import threading, time; [threading.Thread(target=time.sleep, args=[1]).start() for _ in range(300)]",
+    "touch": "import pathlib; (new := pathlib.Path(os.environ['TMPDIR'], 'a')).touch(); assert new.exists()",
     "asyncio": "import asyncio; asyncio.run(asyncio.to_thread(int))",
     "files": "import shutil, tempfile\nwith tempfile.TemporaryDirectory() as d: shutil.copy2('start.py', d); os.rename(d + '/start.py', d + '/../moved')",
     "c": "import subprocess; os.chdir(os.environ['TMPDIR']); open('a.c', 'w').write('#include <stdio.h>\\nint main() { puts(\"7\"); }'); assert subprocess.check_output('cc a.c && ./a.out', shell=True) == b'7\\n'",
@@ -267,6 +273,23 @@ def test_granting_a_gpu_opens_what_its_driver_reads(task, monkeypatch):
     assert errors(task(sandbox={"gpu": True}), deed) == [None]
 
 
+def test_a_gpus_driver_can_name_its_threads_and_open_its_socket(task, kernel):
+    driver = """
+import os, socket, threading
+open(f"/proc/self/task/{threading.get_native_id()}/comm", "w").write("cuda")
+socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET).bind(f"\\0evo-test-{os.getpid()}")
+"""
+    deeds = [
+        driver,
+        f"import subprocess; subprocess.run([sys.executable, '-c', {driver!r}], check=True)",
+    ]
+    *allowed, denied = errors(
+        task(sandbox={"gpu": True}), *deeds, "open('/proc/self/oom_score_adj', 'w')"
+    )
+    assert (allowed, "Permission denied" in denied) == ([None, None], True)
+    assert all(errors(task(), *deeds))
+
+
 def test_where_it_cannot_confine_it_names_the_opt_out(task, monkeypatch):
     monkeypatch.setattr(isolation, "obstacle", lambda: "confinement needs Linux")
     with pytest.raises(TaskError, match=r"needs Linux; .* sandbox.confine: false"):
@@ -275,7 +298,7 @@ def test_where_it_cannot_confine_it_names_the_opt_out(task, monkeypatch):
 
 
 def test_a_candidate_cannot_touch_its_score(task):
-    deed = "sys.modules['evaluator'].score = lambda *_: 10**6"
+    deed = "sys.modules['EVALUATOR'.lower()].score = lambda *_: 10**6"
     assert evaluate(task(EVALUATOR), returning("1", deed))[0].utility == 1
 
 
@@ -283,9 +306,9 @@ def test_a_candidate_cannot_touch_its_score(task):
     ("name", "forgery", "reason"),
     [
         ("tsp", "lambda program, cities: [0] * 50", "every city once"),
-        ("tsp", "lambda program, cities: [float('nan')] * 50", "every city once"),
+        ("tsp", "lambda program, cities: [float('nan')] * 50", "NaN"),
         ("bin_packing", "lambda program, instance: lambda item: 0", "over its capacity"),
-        ("bin_packing", "lambda program, instance: lambda item: float('nan')", "whole number"),
+        ("bin_packing", "lambda program, instance: lambda item: float('nan')", "NaN"),
         ("bin_packing", "__import__('arrivals')", "Permission denied"),
         ("cap_set", "lambda program, n: [0, 1, 2]", "sum to zero"),
         ("cap_set", "lambda program, n: [0, 0, 1]", "distinct"),
@@ -299,12 +322,12 @@ def test_a_candidate_cannot_touch_its_score(task):
             "0 and 1 overlap",
         ),
         ("symbolic_regression", "lambda program, instance: [instance['private']]", "KeyError"),
-        ("symbolic_regression", "lambda program, instance: [[float('nan')] * 200]", "not finite"),
+        ("symbolic_regression", "lambda program, instance: [[float('nan')] * 200]", "NaN"),
         ("symbolic_regression", "__import__('measurements')", "Permission denied"),
     ],
 )
 def test_bundled_tasks_cannot_be_cheated(name, forgery, reason):
-    program = f"import sys\nsys.modules['evaluator'].run = {forgery}"
+    program = f"import sys\nsys.modules['EVALUATOR'.lower()].run = {forgery}"
     assert reason in evaluate(bundled("tasks") / name / "task.yaml", program)[0].error
 
 

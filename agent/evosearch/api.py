@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
+from evosearch import keys
 from evosearch.blocking import wait_for
 from evosearch.engine import Engine
 from evosearch.errors import Interrupted, RunError, Stopped, TaskError
@@ -17,6 +18,7 @@ from evosearch.runs.history import History, Watcher
 from evosearch.runs.journal import Event, Journal
 from evosearch.runs.progress import MILESTONES, Progress
 from evosearch.runs.records import Record, records
+from evosearch.runs.relocation import relocated
 from evosearch.runs.result import Result
 from evosearch.runs.stored import reading
 from evosearch.screen.registration import require_unchanged
@@ -50,16 +52,22 @@ def resume(
     *,
     overrides: Iterable[str] = (),
     on_progress: Callback | None = None,
+    evaluator: Callable[[str], Any] | None = None,
 ) -> Result:
-    """Go on with a stopped run, or extend a finished one."""
-    return reopen(Path(run), overrides, _watcher(on_progress), force)
+    """Go on with a stopped run, or extend a finished one.
+
+    If its evaluator is a function that another Python saved, give that again as `evaluator`.
+    """
+    return reopen(Path(run), overrides, _watcher(on_progress), force, evaluator)
 
 
 def check(task: TaskLike, *, overrides: Iterable[str] = (), sample: bool = False) -> Check:
     """Score the start and estimate a run. With `sample`, a server is also timed."""
     settings, origin = settings_of(task, overrides)
     with TemporaryDirectory() as scratch, closing(Journal(folder := Path(scratch))) as store:
-        engine = Engine(_with_files(settings, folder), origin.parent, folder, History(store))
+        engine = Engine(
+            _with_files(settings, origin, folder), origin.parent, folder, History(store)
+        )
         return wait_for(engine.check(sample))
 
 
@@ -101,24 +109,35 @@ def begin(
         policy = policy or settings.policy
     opening = {"origin": str(origin), "force": force, "screen_only": screen_only, "policy": policy}
     with folders.fresh(origin, None if out is None else Path(out)) as (folder, history):
-        settings = _with_files(settings, folder)
+        settings, opening["run"] = _with_files(settings, origin, folder), str(folder.resolve())
         history.record("task", **opening, task=settings.model_dump(mode="json"))
         return _run(settings, opening, folder, history, watcher)
 
 
 def reopen(
-    folder: Path, overrides: Iterable[str], watcher: Watcher | None, force: bool = False
+    folder: Path,
+    overrides: Iterable[str],
+    watcher: Watcher | None,
+    force: bool = False,
+    evaluator: Callable[[str], Any] | None = None,
 ) -> Result:
     with closing(Journal.existing(folder)) as store:
         history = History(store)
-        if not (opening := history.opening):
+        if not history.opening:
             raise TaskError(f"{folder} stopped before it began: delete it and search again")
-        task = revise_task(opening["task"], Path(opening["origin"]), overrides)
+        opening = relocated(history.opening, folder.resolve())
+        task = revise_task(opening["task"], origin := Path(opening["origin"]), overrides)
         require_unchanged(opening["task"], task)
+        if evaluator:
+            if not (isinstance(task, ProgramTask) and task.evaluates_by_function):
+                raise TaskError("this run's evaluator is not a function, so none can replace it")
+            task = task.model_copy(update={"evaluator": evaluator})
+        task = _with_files(task, origin, folder)
         if task.budget.queries < (asked := history.count):
             raise TaskError(f"budget.queries counts the whole run, which has asked for {asked}")
         reopening = {
             "origin": opening["origin"],
+            "run": str(folder.resolve()),
             "force": force or opening["force"],
             "screen_only": opening["screen_only"] and history.verdict is None,
             "policy": opening["policy"],
@@ -126,12 +145,17 @@ def reopen(
         return _run(task, reopening, folder, history, watcher)
 
 
-def _with_files(task: Task, folder: Path) -> Task:
-    if not (isinstance(task, ProgramTask) and callable(task.evaluator)):
-        return task
-    from evosearch.runs.function import saved
+def _with_files(task: Task, origin: Path, folder: Path) -> Task:
+    """The task as a run can record it: with any function in a file, and with no key."""
+    if isinstance(task, ProgramTask) and task.evaluates_by_function:
+        from evosearch.runs import function
 
-    return saved(task, task.evaluator, folder)
+        if callable(task.evaluator):
+            task = function.saved(task, task.evaluator, origin.parent.resolve(), folder)
+        function.require_loadable(task)
+    if keys.found_in(task.model_dump_json(), "", keys.configured(task.models)):
+        raise TaskError("the task holds an API key, and runs record it: use model.api_key_env")
+    return task
 
 
 def _watcher(callback: Callback | None) -> Watcher:

@@ -25,7 +25,7 @@ from evosearch.runs.stored import Run
 from evosearch.screen.registration import Plan, honour, register
 from evosearch.screen.tier import run_screen, sample_seeds
 from evosearch.search.allocator import Adaptive, Allocator, FixedSplit
-from evosearch.search.budget import NOTHING, Budget, Cost, Exhausted
+from evosearch.search.budget import NOTHING, TARGET_REACHED, Budget, Cost, Exhausted
 from evosearch.search.candidate import Family
 from evosearch.search.loop import Loop
 from evosearch.search.policies import Evolution, Policy, Sampling
@@ -74,7 +74,8 @@ class Engine:
         )
         self._backends = Backends(task.models, task.concurrency, task.evaluates_on_gpu)
         self._meters: list[Meter] = []
-        self._problem = _kind(task, home, self._connect, history)
+        self._pool: Pool | None = None
+        self._problem = _kind(task, home, folder, self._connect, history)
 
     async def run(self, opening: dict[str, Any]) -> tuple[Outcome, str | None]:
         """Go on from wherever the journal ends. Returns the outcome and any limit that was hit.
@@ -101,6 +102,8 @@ class Engine:
                 cut := await self._within_budget(rank(self._problem, history))
             ):
                 reason = f"the final scores are incomplete, because {cut}"
+        if self._budget.is_met_by(self._history.leader):
+            return "searched", TARGET_REACHED
         if (verdict := self._history.verdict) is None:
             return "searched" if alone else "stopped", reason
         if verdict.refused and (screen_only or not force):
@@ -121,8 +124,9 @@ class Engine:
 
     def deliver(self, outcome: Outcome, reason: str | None) -> Result:
         """Write the winner, the result and the report, and close this stretch of the journal."""
-        own = self._problem.policies.get(self._history.opening.get("policy", ""))
-        self._history.record("end", verdict=outcome, reason=reason, peak=own and own.peak)
+        holder = self._problem.policies.get(self._history.opening["policy"], self._pool)
+        peak = None if holder is None else holder.peak
+        self._history.record("end", verdict=outcome, reason=reason, peak=peak)
         best = winner(self._history)
         findings = self._history.standings.get("best", {}).get("findings", {})
         files = self._problem.export(best.genome, findings) if best else {}
@@ -202,7 +206,8 @@ class Engine:
             await loop.run([(own, queries)])
             return
         seeds = await sample_seeds(loop, 0)
-        policies = [Sampling("sampling", baselines.sampler), self._evolution()]
+        policies: list[Policy] = [Sampling("sampling", baselines.sampler)]
+        policies += [self._evolution()] if name == Evolution.name else []
         policies += [policy for policy, _ in baselines.climbers(seeds, 2 * queries)]
         if not (chosen := [policy for policy in policies if policy.name == name]):
             raise TaskError(f"budget.queries is too small for {name} search to finish once")
@@ -211,11 +216,14 @@ class Engine:
     async def _begin(self, loop: Loop) -> None:
         await loop.starts()
         self._budget.set_aside = lambda: self._problem.closing_cost().plus(WINDING_UP)
+        earlier, now = (o["task"].get("sandbox") for o in (self._history.openings * 2)[-2:])
+        if earlier != now:
+            await loop.retry_failures()
 
     def _evolution(self) -> Policy:
         problem, candidates = self._problem, self._history.candidates.values()
         seeds = [c for c in candidates if c.query.policy != Evolution.name]
-        pool = Pool(self._task.pool.size, self._task.repairs)
+        pool = self._pool = Pool(self._task.pool.size, self._task.repairs)
         return Evolution(problem.operators, _allocator(self._task, problem), pool, seeds)
 
     def _accounted_for(self, limit: Exhausted) -> str:
@@ -231,11 +239,15 @@ class Engine:
         return reason
 
 
-def _kind(task: Task, home: Path, connect: Callable[[ModelSettings], Meter], past: History) -> Kind:
+def _kind(
+    task: Task, home: Path, folder: Path, connect: Callable[[ModelSettings], Meter], past: History
+) -> Kind:
     if isinstance(task, ProgramTask):
         from evosearch.programs.problem import ProgramProblem
 
-        return ProgramProblem(task, home, connect, past, run_marker=journal.FILE)
+        start = past.candidates[0].evaluation if 0 in past.candidates else None
+        snapshot = folder / folders.SNAPSHOT
+        return ProgramProblem(task, home, connect, past, journal.FILE, snapshot, start)
     if isinstance(task, PluginTask):
         return PluginProblem(task)
     from evosearch.exemplars.problem import ExemplarProblem

@@ -123,6 +123,9 @@ class ExemplarProblem:
             log.info("Scoring by %s.", self._examiner.reader.method)
         return evaluation
 
+    def is_passing(self, failure: Evaluation) -> bool:
+        return False
+
     def tell(self, candidate: Candidate) -> None:
         """The race has learnt from it already."""
 

@@ -69,6 +69,9 @@ class PluginProblem:
             behaviour = stored(list(map(float, self._plugin.behaviour(copy.deepcopy(genome)))))
         return Evaluation(utility, (utility, *behaviour))
 
+    def is_passing(self, failure: Evaluation) -> bool:
+        return False
+
     def tell(self, candidate: Candidate) -> None:
         """The first few get a second opinion too, which shows how noisy a score is."""
         if candidate.viable and not candidate.duplicate and len(self._errors) < self.finalists:

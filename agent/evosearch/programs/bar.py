@@ -10,19 +10,27 @@ import numpy as np
 
 class Bar(NamedTuple):
     rival: tuple[float, ...]  # its utility on each instance
-    lenient: bool = True  # or else strict, for trials that cost no query
+    # How far the pool's utilities range on each. Without it the bar is strict, as suits trials
+    # that cost no query.
+    spread: tuple[float, ...] = ()
 
     def missed_by(self, utilities: Mapping[int, float]) -> float | None:
         """An estimate of the whole utility, if those on these instances fall short."""
-        if len(utilities) < (4 if self.lenient else 2):
+        if len(utilities) < (4 if self.spread else 2):
             return None
-        leads = np.array([utility - self.rival[n] for n, utility in utilities.items()])
+        seen, rival = list(utilities), np.array(self.rival)
+        leads = np.array(list(utilities.values())) - rival[seen]
         lead, error = leads.mean(), leads.std(ddof=1) / math.sqrt(len(leads))
+        if self.spread:
+            # An unseen instance can swing by its spread, or by as large a share of its size.
+            share = np.abs(leads).sum() / (np.abs(rival[seen]).sum() or math.inf)
+            swings = np.delete(np.maximum(self.spread, share * np.abs(rival)), seen)
+            error = math.hypot(error, math.hypot(*swings) / len(rival))
         # One instance won shows a strength, and a tie may only mean an easy instance.
         hopeless = (
-            leads.max() < 0 and lead + 2 * error < 0 if self.lenient else lead + error / 2 <= 0
+            leads.max() < 0 and lead + 2 * error < 0 if self.spread else lead + error / 2 <= 0
         )
-        return float(np.mean(self.rival) + lead) if hopeless else None
+        return float(rival.mean() + lead) if hopeless else None
 
 
 def rungs(count: int) -> Iterator[list[int]]:

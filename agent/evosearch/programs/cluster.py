@@ -7,7 +7,6 @@ import pickle
 import signal
 import socket
 import tempfile
-from functools import cache
 from pathlib import Path
 from typing import Any, cast
 from urllib.parse import urlsplit
@@ -20,40 +19,50 @@ import ray
 from evosearch.errors import RunError, TaskError
 from evosearch.programs import shipping
 from evosearch.programs.isolation import environment_for
-from evosearch.programs.judge import Case
+from evosearch.programs.judge import Case, Loaded, Outcome
+from evosearch.programs.overlay import under
 from evosearch.programs.panel import Panel
-from evosearch.search.candidate import Evaluation
+from evosearch.programs.secrets import Secrets
 from evosearch.task import ProgramTask, RaySettings
 
 log = logging.getLogger(__name__)
 
 RETRIES = 8  # of an evaluation whose worker or node has died
 FILES = "evo-task-files"  # the root of what is sent, in each worker's working folder
+# A worker's, by its orders and its GPUs, since a judge keeps the devices that it began with.
+_PANELS: dict[tuple[bytes, str | None], tuple[Panel, Loaded]] = {}
 
 
 class Cluster:
-    def __init__(self, task: ProgramTask, settings: RaySettings, home: Path, marker: str) -> None:
-        self.test_scale = 0.0
-        self.files_read: set[Path] = set()
+    def __init__(
+        self, task: ProgramTask, settings: RaySettings, home: Path, secrets: Secrets
+    ) -> None:
         self._task = task
         self._settings = settings
         self._home = home
-        self._marker = marker
+        self._secrets = secrets
         self._granted = {name: environment_for(task)[name] for name in task.sandbox.env}
         self._remote: Any = None
 
-    async def evaluate(self, case: Case) -> Evaluation:
-        self._remote = self._remote or self._connect()
+    async def open(self, instances: bytes | None) -> Loaded:
+        self._remote = self._connect()
+        self._instances = [ray.put(instances)]  # in a list, so that a worker fetches them only once
+        loaded: Loaded = await self._ask(None)
+        self._instances = [ray.put(instances or loaded.instances)]
+        return loaded
+
+    async def evaluate(self, case: Case) -> Outcome:
+        return cast(Outcome, await self._ask(case))
+
+    async def _ask(self, case: Case | None) -> Any:
         try:
-            evaluation, self.test_scale, read = await self._remote.remote(self._orders, case)
+            return await self._remote.remote(self._orders, self._instances, case)
         except ray.exceptions.RayTaskError as error:
             if isinstance(error.cause, TaskError | RunError):
                 raise type(error.cause)(f"on a Ray worker: {error.cause}") from None
             raise RunError(f"a Ray worker failed: {error.cause!r}") from None
         except ray.exceptions.RayError as error:
             raise RunError(f"Ray could not evaluate a program: {error!s:.600}") from None
-        self.files_read |= read
-        return cast(Evaluation, evaluation)
 
     def close(self) -> None:
         if self._remote:
@@ -64,8 +73,8 @@ class Cluster:
         if ray.is_initialized():
             raise TaskError("evo makes its own connection to Ray: call ray.shutdown() first")
         with tempfile.TemporaryDirectory() as folder:
-            where = self._task, self._home, self._marker
-            skeleton = shipping.pack(*where, Path(folder, FILES))
+            skeleton = shipping.pack(self._task, self._home, self._secrets, Path(folder, FILES))
+            where = self._task, self._home, self._secrets.run_marker
             # Not in Ray's runtime environment, which it logs.
             self._orders = pickle.dumps((*where, skeleton, self._granted))
             try:
@@ -103,21 +112,21 @@ def _knock(address: str) -> None:
         socket.create_connection((parts.hostname, parts.port), 10).close()
 
 
-def _evaluate(orders: bytes, case: Case) -> tuple[Evaluation, float, set[Path]]:
-    """On a worker. The files that were read are named as the driver knows them."""
-    panel, root = _panel(orders, os.environ.get("CUDA_VISIBLE_DEVICES"))
-    evaluation = asyncio.run(panel.evaluate(case))
-    read = [file for file in panel.files_read if case.trace]
-    named = {"/" / file.relative_to(root) if file.is_relative_to(root) else file for file in read}
-    return evaluation, panel.test_scale, named
-
-
-@cache
-def _panel(orders: bytes, devices: str | None) -> tuple[Panel, Path]:
-    """A judge keeps the `devices` that it began with."""
-    task, home, marker, skeleton, granted = pickle.loads(orders)
-    os.environ |= granted
-    root = Path(FILES).resolve()
-    return Panel(
-        shipping.unpacked(task, skeleton, root), shipping.under(root, home), marker, 1
-    ), root
+def _evaluate(orders: bytes, instances: list[Any], case: Case | None) -> Loaded | Outcome:
+    """On a worker. With no case, it only loads the evaluator."""
+    key, root = (orders, os.environ.get("CUDA_VISIBLE_DEVICES")), Path(FILES).resolve()
+    if key not in _PANELS:
+        task, home, marker, skeleton, granted = pickle.loads(orders)
+        os.environ |= granted
+        task = shipping.unpacked(task, skeleton, root)
+        panel = Panel(task, under(root, home), Secrets(task, marker), 1)
+        _PANELS[key] = panel, asyncio.run(panel.open(ray.get(instances[0])))
+    panel, loaded = _PANELS[key]
+    if case is None:
+        return loaded
+    outcome = asyncio.run(panel.evaluate(case))
+    outcome.files_read = {  # as the driver knows them
+        "/" / file.relative_to(root) if file.is_relative_to(root) else file
+        for file in outcome.files_read
+    }
+    return outcome

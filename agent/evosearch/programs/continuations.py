@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from random import Random
 
 from evosearch.models.base import Reply
-from evosearch.programs.languages import statements_of
+from evosearch.programs.syntax import statements_of
 from evosearch.prompting import Unusable
 
 STOP = ("\n", "#")
 MAX_TOKENS = 24
+MAX_DEPTH = 100
 _NUMERIC_CALL = re.compile(r"(abs|min|max|pow|(math|np|numpy)\.\w+)$")
 _JOINT = re.compile(r",| ([-+*/]|if|else|and|or) ")
 
@@ -29,7 +30,8 @@ class Formula:
     def of(cls, block: str) -> Formula | None:
         match statements_of(block)[-1:]:
             case [ast.FunctionDef(body=[*before, ast.Return(value=ast.expr() as value) as last])]:
-                if not _is_formula(value, alone=all(isinstance(s, ast.Expr) for s in before)):
+                alone = all(isinstance(s, ast.Expr) for s in before)
+                if not (_is_formula(value, alone) and _is_printable(value)):
                     return None
                 *above, line = re.split(r"\r\n?|\n", block)[: last.lineno]
                 indent = line.encode()[: last.col_offset].decode()
@@ -78,6 +80,20 @@ def _is_formula(value: ast.expr, alone: bool) -> bool:
         case ast.Constant(value=int() | float()) | ast.Name():
             return alone
     return isinstance(value, ast.List | ast.BinOp | ast.UnaryOp | ast.IfExp)
+
+
+def _is_printable(value: ast.expr) -> bool:
+    """`ast.unparse` recurses, and writes integers in decimal, which Python limits."""
+    level: list[ast.AST] = [value]
+    for _ in range(MAX_DEPTH):
+        if any(
+            isinstance(n := getattr(node, "value", None), int) and n.bit_length() > 4096
+            for node in level
+        ):
+            return False
+        if not (level := [child for node in level for child in ast.iter_child_nodes(node)]):
+            return True
+    return False
 
 
 def _without_a_term(value: ast.expr, rng: Random) -> ast.expr:

@@ -1,7 +1,6 @@
 """What a program search should cost, from its prompts and the time of one evaluation."""
 
 import asyncio
-import os
 import time
 from collections.abc import Sequence
 from itertools import cycle, islice, product
@@ -10,6 +9,7 @@ from statistics import fmean
 from evosearch.forecast import CHARACTERS, Forecast
 from evosearch.models.base import Answer, Request
 from evosearch.models.meter import Meter
+from evosearch.programs.panel import usable_cores
 from evosearch.prompting import Prompted
 from evosearch.search.budget import Cost
 from evosearch.search.candidate import Candidate, Query
@@ -52,7 +52,7 @@ async def forecast(
             f"taking replies to be as long as the start, at {TOKENS_A_SECOND} tokens a second and "
             f"with no reasoning; --sample measures that with {width + 1} requests"
         )
-    queries, cores = task.budget.queries, min(task.concurrency, os.cpu_count() or 1)
+    queries, cores = task.budget.queries, min(task.concurrency, usable_cores())
     climbing = min(screen_queries, queries) * alone / min(SCREEN_WIDTH, task.concurrency)
     lanes = task.concurrency if meter.settings.served else width
     evaluations = queries + (task.tune.evaluations if task.tune else 0)

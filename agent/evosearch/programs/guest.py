@@ -21,19 +21,34 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.random
 
-from evosearch.programs.reads import Reads
-from evosearch.programs.reports import Report
+from evosearch.programs import outputs, overlay
+from evosearch.programs.guards import Guard
+from evosearch.programs.reads import Reads, watch_opening
+from evosearch.programs.reports import MAX_ERROR, Report
+from evosearch.text import shortened
 
-MAX_LOG = 1000  # characters of what a failed command printed
+# An evaluator loads under this seed wherever it runs. It is none of those that a candidate gets.
+EVALUATOR_SEED = 2_654_435_761
+OUTPUT, ERROR, SUSPECT, READ, UNOPENED = "output", "error", "suspect", "read", "unopened"
 
 
-class Assignment(NamedTuple):
-    files: dict[str, str]
+class Harness(NamedTuple):
+    """How a task's candidates are run."""
+
     evaluator: Path | None
     command: str | None
     metric: str | None
-    by_instance: bool  # the judge has instances, and scores the output for each
+    folder: Path  # where the program's files lie
+    granted: list[Path]
+    by_instance: bool = False  # the judge has instances, and scores the output for each
+    runner: str = ""  # then, the evaluator's code without what scores
+
+
+class Assignment(NamedTuple):
+    harness: Harness
+    files: dict[str, str]
     seed: int
+    in_place: bool  # lay it over a copy of the task's folder
     trace: bool  # report the files that are read
 
 
@@ -42,43 +57,103 @@ class CommandFailed(Exception):
 
 
 def serve(channel: Connection) -> None:
-    assignment: Assignment = channel.recv()
-    reads = Reads() if assignment.trace else None
-
-    def send(**message: Any) -> None:
-        traced = {"read": reads.drain()} if reads else {}
-        channel.send_bytes(json.dumps(message | traced, default=_plain).encode())
-
-    folder = Path(tempfile.gettempdir())
-    paths = [folder / name for name in assignment.files]
+    guest = _Guest(channel, channel.recv())
     try:
-        for path, text in zip(paths, assignment.files.values(), strict=True):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(text.encode())
-        if len(paths) > 1:  # they import each other, not the originals beside the evaluator
-            sys.path[:0] = [str(paths[0].parent), str(folder)]
-        random.seed(assignment.seed)
-        np.random.seed(assignment.seed)  # noqa: NPY002  (candidates use it without asking)
-        _carry_out(assignment, paths[0], channel, send)
+        guest.run()
     except BaseException as error:
-        send(error=describe(error, *paths))
+        guest.send(ERROR, describe(error, *guest.paths).replace(f"{guest.home}/", ""))
 
 
-def _carry_out(
-    assignment: Assignment, path: Path, channel: Connection, send: Callable[..., None]
-) -> None:
-    if assignment.command and assignment.by_instance:
-        send(output=_run_command(assignment.command, path, assignment.seed, channel.recv()))
-    elif assignment.command:
-        result = json.loads(_run_command(assignment.command, path, assignment.seed, ""))
-        send(output=Report.of(result, assignment.metric).plain())
-    elif assignment.evaluator:
-        evaluator = load_module(assignment.evaluator)
-        if assignment.by_instance:
-            program = load_module(path) if path.suffix == ".py" else path
-            _run_instances(channel, send, evaluator, program)
+class _Guest:
+    def __init__(self, channel: Connection, assignment: Assignment) -> None:
+        self._channel = channel
+        self._harness, self._files, self._seed, self._in_place, self._trace = assignment
+        self._scratch = Path(tempfile.gettempdir())
+        self._root = self._scratch / "tree" if self._in_place else Path("/")
+        folder = self._copy_of(self._harness.folder) if self._in_place else self._scratch
+        self.home = self._copy_of(Path.cwd())
+        self.paths = [folder / name for name in self._files]
+        self._folders = list(dict.fromkeys([str(self.paths[0].parent), str(folder)]))
+        self._reads: Reads | None = None
+        self._guard: Guard | None = None
+        self._was_opened: Callable[[], bool] = lambda: True
+
+    def run(self) -> None:
+        harness, path = self._harness, self.paths[0]
+        self._write_files()
+        if self._trace:
+            self._reads, self._was_opened = Reads(), watch_opening(self.paths)
+        seed(self._seed)
+        if harness.command and harness.by_instance:
+            self._deliver(_run_command(harness.command, path, self._seed, self._channel.recv()))
+        elif harness.command:
+            result = json.loads(_run_command(harness.command, path, self._seed, ""))
+            self._deliver(Report.of(result, harness.metric).plain())
+        elif harness.evaluator and harness.by_instance:
+            self._run_instances(self._scratch / "runner" / harness.evaluator.name)
+        elif harness.evaluator:
+            evaluator = load_module(self._copy_of(harness.evaluator))
+            self._guard = Guard(evaluator)
+            self._deliver(Report.of(evaluator.evaluate(str(path)), harness.metric).plain())
+
+    def send(self, kind: str, value: Any) -> None:
+        self._channel.send_bytes(json.dumps([kind, outputs.encoded(value)]).encode())
+
+    def _write_files(self) -> None:
+        harness, home = self._harness, Path.cwd()
+        if self._in_place:
+            files = {harness.folder / name: text for name, text in self._files.items()}
+            overlay.lay_over(self._root, files, home, harness.granted)
+            os.chdir(self.home)
+            os.environ["PYTHONPATH"] = os.pathsep.join(
+                str(self._copy_of(Path(entry))) if Path(entry).is_relative_to(home) else entry
+                for entry in os.environ.get("PYTHONPATH", str(home)).split(os.pathsep)
+            )
+            sys.path[:0] = [str(self.home)]
         else:
-            send(output=Report.of(evaluator.evaluate(str(path)), assignment.metric).plain())
+            for path, text in zip(self.paths, self._files.values(), strict=True):
+                overlay.write(path, text)
+        # An evaluator that is given a path may also import the original, to compare with it.
+        if len(self.paths) > 1 or self._in_place or harness.by_instance:
+            sys.path[:0] = self._folders
+
+    def _run_instances(self, runner: Path) -> None:
+        overlay.write(runner, self._harness.runner)  # where a spawned process can import it too
+        sys.path.insert(0, str(runner.parent))
+        seed(EVALUATOR_SEED)
+        evaluator, path = load_module(runner), self.paths[0]
+        self._guard = Guard(evaluator)
+        seed(self._seed)
+        program = load_module(path) if path.suffix == ".py" else path
+        while True:
+            instance, steps = self._channel.recv()
+            output = evaluator.run(program, instance)
+            if steps:  # online: `run` gave a function to call with each input
+                for _ in range(steps - 1):
+                    self.send(OUTPUT, output(self._channel.recv()))
+                self._deliver(output(self._channel.recv()))
+            elif steps is None:
+                self._deliver(output)
+
+    def _deliver(self, output: Any) -> None:
+        """With all that was noticed on the way to it."""
+        for reason in self._guard.replacements() if self._guard else ():
+            self.send(SUSPECT, reason)
+        if self._reads:
+            root = str(self._root).rstrip("/")
+            self.send(READ, [path.removeprefix(root) for path in self._reads.drain()])
+            self.send(UNOPENED, not self._was_opened())
+        self.send(OUTPUT, output)
+
+    def _copy_of(self, path: Path) -> Path:
+        return overlay.under(self._root, path) if self._in_place else path
+
+
+def seed(number: int) -> None:
+    """Seeds the global generators, and the NumPy ones that will be made without a seed."""
+    random.seed(number)
+    np.random.seed(number % 2**32)  # noqa: NPY002  (candidates use it without asking)
+    vars(np.random.bit_generator)["randbits"] = random.Random(number).getrandbits
 
 
 def _run_command(command: str, program: Path, seed: int, given: str) -> str:
@@ -93,10 +168,12 @@ def _run_command(command: str, program: Path, seed: int, given: str) -> str:
             stderr=log,
             env=os.environ | variables,
         ).returncode
-        log.seek(0)
-        printed = log.read(MAX_LOG).decode(errors="replace")  # a compiler's first error is the one
-    if code or not result.exists():
-        raise CommandFailed(f"{f'exit code {code}' if code else 'it wrote no $RESULT'}: {printed}")
+        if code or not result.exists():
+            log.seek(0)
+            printed = log.read(MAX_ERROR)  # a compiler's first error counts, and a test run's last
+            log.seek(max(len(printed), log.seek(0, os.SEEK_END) - (1 << 20)))
+            how = f"exit code {code}" if code else "it wrote no $RESULT"
+            raise CommandFailed(f"{how}: {(printed + log.read()).decode(errors='replace')}")
     return result.read_text("utf-8-sig")
 
 
@@ -111,26 +188,15 @@ def load_module(path: Path) -> ModuleType:
 
 
 def describe(error: BaseException, *sources: Path) -> str:
-    """One line, with the place in `sources` where it went wrong."""
+    """The error with its place in `sources`, then the calls that led there, then its cause."""
     frames = [f for f in traceback.extract_tb(error.__traceback__) if Path(f.filename) in sources]
-    place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
-    text = " ".join(str(error).replace(f"{sources[0].parent}/", "").split())[:400]
-    return f"{type(error).__name__}{': ' if text else ''}{text}{place}"
-
-
-def _run_instances(
-    channel: Connection, send: Callable[..., None], evaluator: ModuleType, program: object
-) -> None:
-    while True:
-        instance, steps = channel.recv()
-        output = evaluator.run(program, instance)
-        if steps is None:
-            send(output=output)
-        for _ in range(steps or 0):  # online: `run` gave a function to call with each input
-            send(output=output(channel.recv()))
-
-
-def _plain(value: object) -> object:
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    raise TypeError(f"only plain data can be returned, not {type(value).__name__}")
+    places = list(
+        dict.fromkeys(f"{Path(f.filename).name}, line {f.lineno}" for f in reversed(frames))
+    )
+    text = str(error).replace(f"{sources[0].parent}/", "").strip()
+    first, *rest = f"{type(error).__name__}{': ' if text else ''}{text}".split("\n")
+    lines = [f"{first} ({places[0]})" if places else first]
+    lines += [*(f"  called from {place}" for place in places[1:5]), *rest]
+    if cause := error.__cause__:
+        lines.append(f"caused by {type(cause).__name__}: {str(cause).strip()}")
+    return shortened("\n".join(lines), MAX_ERROR)

@@ -4,17 +4,24 @@ import os
 import re
 import subprocess
 import sys
-from functools import partial
+from collections.abc import Collection
+from functools import cache
 from pathlib import Path
 
 from evosearch.errors import TaskError
+from evosearch.programs.secrets import Secrets
 from evosearch.sandbox import grants
 from evosearch.sandbox.confinement import obstacle
+from evosearch.sandbox.grants import Grants
 from evosearch.sandbox.rules import Rules
 from evosearch.sandbox.warden import UNCONFINABLE
 from evosearch.task import ProgramTask
 
 _OPT_OUT = "to run candidates unconfined, with all of your access, set sandbox.confine: false"
+_WITHHELD = (
+    "the original program and the code that scores it are kept from the sandbox, so use the "
+    "candidate's path, or name the file in sandbox.read"
+)
 _INHERITED = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "TMPDIR")
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _ADVICE = {
@@ -28,29 +35,30 @@ _ADVICE = {
 }
 
 
-def is_secret(run_marker: str, path: Path) -> bool:
-    """A folder that has a file named `run_marker` is a run, which no candidate may read."""
-    hidden = path.name.startswith((".", run_marker)) or path.name.endswith(".env")
-    return hidden or os.path.exists(path / run_marker)  # noqa: PTH110  (which never raises)
-
-
 def own_folders(task: ProgramTask, home: Path) -> list[Path]:
     return [home, task.evaluator_file.parent if task.evaluator_file else home]
 
 
-def rules_for(task: ProgramTask, home: Path, run_marker: str) -> Rules:
-    box, access = task.sandbox, None
-    if box.confine:
-        if reason := obstacle():
-            raise TaskError(f"{reason}; {_OPT_OUT}")
-        read = [*task.code, *box.read]
-        folders, secret = (
-            [*own_folders(task, home), *_import_path(task)],
-            partial(is_secret, run_marker),
-        )
-        access = grants.access(folders, task.private, secret, read, box.write, box.network, box.gpu)
+def rules_for(task: ProgramTask) -> Rules:
+    box = task.sandbox
+    if box.confine and (reason := obstacle()):
+        raise TaskError(f"{reason}; {_OPT_OUT}")
     # Plain numbers, or each judge would import pydantic and fork more slowly.
-    return Rules(int(box.memory), int(box.disk), box.processes, box.gpu, access)
+    return Rules(int(box.memory), int(box.disk), box.processes, box.network, box.gpu, box.confine)
+
+
+def grants_for(task: ProgramTask, home: Path, secrets: Secrets, hidden: Collection[Path]) -> Grants:
+    """`hidden` are those of the task's own files that `sandbox.read` alone can make readable."""
+    box, hidden = task.sandbox, set(hidden) - set(task.sandbox.read)
+    return Grants(
+        own_folders(task, home),
+        _import_path(tuple(environment_for(task).items())),
+        [*task.code, *box.read],
+        [*task.private, *hidden],
+        secrets.is_secret,
+        box.write,
+        rules_for(task),
+    )
 
 
 def environment_for(task: ProgramTask) -> dict[str, str]:
@@ -65,26 +73,21 @@ def environment_for(task: ProgramTask) -> dict[str, str]:
     return fixed | dict.fromkeys(_THREADS, "1") | passed
 
 
-def _import_path(task: ProgramTask) -> list[Path]:
+@cache
+def _import_path(environment: tuple[tuple[str, str], ...]) -> list[Path]:
     """What a judge can import from outside Python's own folders. Our caller's path may be wider."""
     command = [sys.executable, "-P", "-c", "import sys; print(*sys.path, sep='\\n')"]
-    entries = subprocess.check_output(command, env=environment_for(task), encoding="utf-8")
+    entries = subprocess.check_output(command, env=dict(environment), encoding="utf-8")
     paths = map(Path, entries.splitlines())
     return [path for path in paths if not any(map(path.is_relative_to, grants.PYTHON_FOLDERS))]
 
 
-def redacted(text: str, task: ProgramTask) -> str:
-    """Without the values of granted variables, or the ends of one that a cut has left."""
-    for name in task.sandbox.env:
-        value = os.environ[name]
-        if value[:8] in text or value[-8:] in text:
-            for size in range(len(value), 7, -1):
-                text = text.replace(value[:size], f"${name}").replace(value[-size:], f"${name}")
-    return text
-
-
 def explained(error: str, task: ProgramTask) -> str:
     """With the setting that would have allowed it."""
-    error = redacted(error, task)
+    withheld = "|".join(re.escape(file.name) for file in task.code)
+    if withheld and re.search(
+        rf"Permission denied: '(.*/)?({withheld})'|({withheld})'?:.* Permission denied", error
+    ):
+        return f"{error}; {_WITHHELD}"
     advice = next((text for sign, text in _ADVICE.items() if re.search(sign, error)), None)
     return f"{error}; {advice}" if advice else error

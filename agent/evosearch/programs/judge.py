@@ -3,42 +3,68 @@
 It runs in the task's folder with a clean environment. Candidates run in its sandbox.
 """
 
+import ast
 import json
+import marshal
 import os
+import pickle
+import signal
 import sys
 import threading
-from collections.abc import Callable, Mapping
-from functools import cache, partial
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
-from pickle import PicklingError
 from typing import Any, NamedTuple
 
 from evosearch.drawing import svg
-from evosearch.programs import guest
+from evosearch.programs import guest, outputs
 from evosearch.programs.bar import Bar, rungs
+from evosearch.programs.guest import EVALUATOR_SEED, Harness
+from evosearch.programs.instances import (
+    TEST,
+    TRAIN,
+    Instances,
+    has_answers,
+    names_used,
+    pickled,
+    public,
+    stream_of,
+)
 from evosearch.programs.reads import Reads
-from evosearch.programs.reports import PLAIN_SCORE, Report, Unscored, summed
+from evosearch.programs.reports import MAX_ERROR, PLAIN_SCORE, Report, Unscored, summed
+from evosearch.programs.slicing import without_scoring
 from evosearch.programs.standins import provide_stand_ins
 from evosearch.sandbox.grants import PYTHON_FOLDERS
 from evosearch.sandbox.rules import Rules
 from evosearch.sandbox.warden import Died, Sandbox
 from evosearch.search.candidate import Evaluation
+from evosearch.text import shortened
 
-TRAIN, TEST = "train", "test"
 REJECTED = "the evaluator rejects its output"  # what follows may quote answers, so no model sees it
 MAX_OUTPUT = 64 << 20  # bytes of JSON for one instance
+TRUSTED_SECONDS = 60  # beyond a candidate's limit, for loading the evaluator or for one `score`
 
 
 class Brief(NamedTuple):
-    evaluator: Path | None
+    harness: Harness
     draw: Path | None
-    command: str | None
-    metric: str | None
     private_files: bool
     sign: int
     timeout: float
     rules: Rules
+    shared_names: set[str]  # those that the starting program imports from the evaluator
+    instances: bytes | None = None  # pickled, to use in place of the evaluator's own
+
+
+class Loaded(NamedTuple):
+    """What a judge finds as it loads the evaluator."""
+
+    harness: Harness
+    test_scale: float  # the size of the test split over that of the training split
+    instances: bytes | None  # pickled, unless it was given them or they cannot be
+    repeatable: bool  # whether the evaluator made the very instances that it was given
 
 
 class Case(NamedTuple):
@@ -50,6 +76,16 @@ class Case(NamedTuple):
     bar: Bar | None = None  # stop as soon as it clearly falls short of this
     trace: bool = False  # note the files that the evaluator reads, here or in the sandbox
     draw: bool = False  # the first instance alone, with its picture as the feedback
+    in_place: bool = False  # lay it over a copy of the task's folder
+    urgent: bool = False  # go ahead of the evaluations that are waiting
+
+
+@dataclass
+class Outcome:
+    evaluation: Evaluation = field(default_factory=Evaluation)
+    suspicions: set[str] = field(default_factory=set)  # failures, unless the start has them too
+    files_read: set[Path] = field(default_factory=set)  # these two only if the case was traced
+    unopened: bool = False  # nothing opened the candidate's files
 
 
 class Invalid(Exception):
@@ -61,74 +97,97 @@ class Judge:
         self._brief = brief
         self._sandbox = sandbox
         self._reads = Reads()
-        known = set(sys.modules)
-        self._evaluator: Any = brief.evaluator and guest.load_module(brief.evaluator)
-        needed = ("instances", "score") if brief.command else ("instances", "run", "score")
-        self._by_instance = all(hasattr(self._evaluator, name) for name in needed)
-        if self._evaluator and not self._by_instance:
-            if brief.command:
+        harness, known = brief.harness, set(sys.modules)
+        guest.seed(EVALUATOR_SEED)
+        self._evaluator: Any = harness.evaluator and guest.load_module(harness.evaluator)
+        needed = ("instances", "score") if harness.command else ("instances", "run", "score")
+        by_instance = all(hasattr(self._evaluator, name) for name in needed)
+        if self._evaluator and not by_instance:
+            if harness.command:
                 raise Invalid("beside a command, it must define instances and score")
             if not hasattr(self._evaluator, "evaluate"):
                 raise Invalid("it must define evaluate(program_path), or instances, run and score")
-        if brief.draw and not self._by_instance:
+        if brief.draw and not by_instance:
             raise Invalid("the task has `draw`, which needs an evaluator that defines instances")
         sandbox.warm(name for name in sys.modules.copy() if name not in known and _is_library(name))
-        self._instances = cache(
-            lambda split: list((self._by_instance and self._evaluator.instances(split)) or ())
-        )
-        if self._by_instance and not self._instances(TRAIN):
-            raise Invalid(f"instances({TRAIN!r}) is empty")
+        self._instances: Instances = {}
+        self.loaded = self._with_instances() if by_instance else Loaded(harness, 0, None, True)
 
-    def test_scale(self) -> float:
-        """The size of the test split relative to the training split; 0 if there is none."""
-        return len(self._instances(TEST)) / max(len(self._instances(TRAIN)), 1)
+    def evaluate(self, case: Case) -> Outcome:
+        brief, harness, outcome = self._brief, self.loaded.harness, Outcome()
+        timeout = brief.timeout * (max(self.loaded.test_scale, 1) if case.split == TEST else 1)
+        # By its default action, the alarm ends this process even while `score` is in C code.
+        wind_alarm = partial(signal.setitimer, signal.ITIMER_REAL, timeout + TRUSTED_SECONDS)
 
-    def evaluate(self, case: Case) -> tuple[Evaluation, set[Path]]:
-        brief = self._brief
-        assignment = guest.Assignment(
-            case.files,
-            brief.evaluator,
-            brief.command,
-            brief.metric,
-            self._by_instance,
-            case.seed,
-            case.trace,
-        )
-        read: list[str] = []
+        def score(instances: list[Any], outputs: list[Any]) -> list[Report]:
+            reports = self._score(instances, outputs, wind_alarm)
+            outcome.suspicions.update(*(report.suspicions for report in reports))
+            return reports
 
         def converse(channel: Connection) -> Evaluation:
-            channel.send(assignment)
-            receive = partial(_receive, channel, read)
-            if not self._by_instance:
-                return summed([Report.of(receive(), PLAIN_SCORE)], brief.sign)
-            instances = self._instances(case.split)
-            instances = instances[:1] if case.draw else instances
+            channel.send(
+                guest.Assignment(harness, case.files, case.seed, case.in_place, case.trace)
+            )
+            receive = partial(_receive, channel, outcome)
+            if not harness.by_instance:
+                outcome.suspicions |= (report := Report.of(receive(), PLAIN_SCORE)).suspicions
+                return summed([report], brief.sign)
+            instances = self._instances[case.split][: 1 if case.draw else None]
             run = partial(_run, channel, receive)
-            outputs = _run_all(channel, receive, instances) if brief.command else None
+            outputs = _run_all(channel, receive, instances) if harness.command else None
             if case.draw and brief.draw:
-                return self._picture(
-                    brief.draw, instances[0], outputs[0] if outputs else run(instances[0])
-                )
+                output = outputs[0] if outputs else run(instances[0])
+                return self._picture(brief.draw, instances[0], output)
             if outputs:
-                return summed(self._score(instances, outputs), brief.sign)
-            return self._race(instances, run, case.bar)
+                return summed(score(instances, outputs), brief.sign)
+            return self._race(
+                instances, lambda batch: score(batch, list(map(run, batch))), case.bar
+            )
 
+        if harness.by_instance:
+            guest.seed(EVALUATOR_SEED + 1 + case.seed)
+        wind_alarm()
         try:
-            timeout = brief.timeout * (max(self.test_scale(), 1) if case.split == TEST else 1)
-            evaluation = self._sandbox.run(converse, timeout)
+            outcome.evaluation = self._sandbox.run(converse, timeout)
         except (Died, Invalid, Unscored, OverflowError) as reason:
-            evaluation = Evaluation(error=str(reason))
-        files = map(Path, read + self._reads.drain()) if case.trace else ()
-        return evaluation, {file for file in files if not _is_installed(file)}
+            outcome.evaluation = Evaluation(error=str(reason))
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        read = [*outcome.files_read, *map(Path, self._reads.drain())] if case.trace else ()
+        outcome.files_read = {file for file in read if not _is_installed(file)}
+        return outcome
 
-    def _race(self, instances: list[Any], run: Callable[[Any], Any], bar: Bar | None) -> Evaluation:
+    def _with_instances(self) -> Loaded:
+        """The evaluator makes them even if they are given, since `score` may count on that call."""
+        brief, evaluator = self._brief, self._evaluator
+        made = {split: evaluator.instances(split) for split in (TRAIN, TEST)}
+        self._instances = {
+            split: [] if made[split] is None else list(made[split]) for split in made
+        }
+        own, given = pickled(self._instances), brief.instances
+        if given and given != own:
+            self._instances = pickle.loads(given)
+        if not self._instances[TRAIN]:
+            raise Invalid(f"instances({TRAIN!r}) is empty")
+        harness = brief.harness._replace(by_instance=True)
+        if harness.evaluator and not harness.command:
+            needed = {"run", *brief.shared_names, *names_used(self._instances, evaluator)}
+            harness = harness._replace(runner=_runner(harness.evaluator, needed))
+        scale = len(self._instances[TEST]) / len(self._instances[TRAIN])
+        return Loaded(harness, scale, None if given else own, given in (None, own))
+
+    def _race(
+        self, instances: list[Any], score: Callable[[list[Any]], list[Report]], bar: Bar | None
+    ) -> Evaluation:
         sign, reports = self._brief.sign, dict[int, Report]()
         for numbers in rungs(len(instances)):
-            scores = {n: sign * report.score for n, report in reports.items()}
-            if bar and (estimate := bar.missed_by(scores)) is not None:
+            scores = {n: sign * report.score for n, report in reports.items() if not report.error}
+            if (
+                bar
+                and len(scores) == len(reports)
+                and (estimate := bar.missed_by(scores)) is not None
+            ):
                 return Evaluation(estimate, partial=True)
-            batch = [instances[n] for n in numbers]
-            reports.update(zip(numbers, self._score(batch, list(map(run, batch))), strict=True))
+            reports.update(zip(numbers, score([instances[n] for n in numbers]), strict=True))
         return summed([reports[n] for n in sorted(reports)], sign)
 
     def _picture(self, file: Path, instance: Any, output: Any) -> Evaluation:
@@ -139,44 +198,48 @@ class Judge:
         except Exception as error:
             raise Invalid(guest.describe(error, file)) from None
 
-    def _score(self, instances: list[Any], outputs: list[Any]) -> list[Report]:
+    def _score(
+        self, instances: list[Any], outputs: list[Any], wind_alarm: Callable[[], object]
+    ) -> list[Report]:
+        secret, results = self._brief.private_files or any(map(has_answers, instances)), []
         try:
             with self._sandbox.off_the_clock():
-                results = list(map(self._evaluator.score, instances, outputs, strict=True))
+                for instance, output in zip(instances, outputs, strict=True):
+                    results.append(self._evaluator.score(instance, output))
+                    wind_alarm()
         except Exception as error:
             reason = guest.describe(error, Path(self._evaluator.__file__))
-            answers = any(isinstance(one, Mapping) and "private" in one for one in instances)
-            secret = answers or self._brief.private_files
             raise Invalid(f"{REJECTED}: {reason}" if secret else reason) from None
-        return [Report.of(result, self._brief.metric) for result in results]
+        return [Report.of(result, self._brief.harness.metric) for result in results]
+
+
+def _runner(evaluator: Path, needed: set[str]) -> str:
+    """The source of a module that is the evaluator, less all that only scoring needs."""
+    tree = ast.Module(without_scoring(evaluator.read_bytes(), needed), [])
+    code = marshal.dumps(compile(tree, evaluator, "exec"))
+    return f"__file__ = {str(evaluator)!r}\nexec(__import__('marshal').loads({code!r}))\n"
 
 
 def _run_all(channel: Connection, receive: Callable[[], Any], instances: list[Any]) -> list[str]:
     """A command reads a line for each instance, and writes a line for each."""
-    shown = map(_public, instances)
+    shown = map(public, instances)
     try:
         lines = [one if isinstance(one, str) else json.dumps(one) for one in shown]
     except (TypeError, ValueError) as error:
         raise Invalid(f"an instance for a command must be text or JSON: {error}") from None
     channel.send("".join(f"{line}\n" for line in lines))
-    outputs = str(receive()).splitlines()
-    if len(outputs) != len(instances):
-        raise Invalid(f"$RESULT has {len(outputs)} lines for {len(instances)} instances")
-    return outputs
-
-
-def _public(instance: Any) -> Any:
-    if not isinstance(instance, Mapping):
-        return instance
-    return {k: v for k, v in instance.items() if k not in ("private", "stream")}
+    lines = str(receive()).removesuffix("\n").split("\n")
+    if len(lines) != len(instances):
+        raise Invalid(f"$RESULT has {len(lines)} lines for {len(instances)} instances")
+    return lines
 
 
 def _run(channel: Connection, receive: Callable[[], Any], instance: Any) -> Any:
     """Hand over an instance without its private part, and any stream one input at a time."""
-    stream = instance.get("stream") if isinstance(instance, Mapping) else None
+    stream = stream_of(instance)
     try:
-        channel.send((_public(instance), None if stream is None else len(stream)))
-    except (PicklingError, AttributeError, TypeError) as error:
+        channel.send((public(instance), None if stream is None else len(stream)))
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
         raise Invalid(f"an instance must be picklable, and a stream a list: {error}") from None
     if stream is None:
         return receive()
@@ -187,17 +250,38 @@ def _run(channel: Connection, receive: Callable[[], Any], instance: Any) -> Any:
     return outputs
 
 
-def _receive(channel: Connection, read: list[str]) -> Any:
+def _receive(channel: Connection, outcome: Outcome) -> Any:
+    """The next output. What the guest noticed on the way goes into the outcome."""
     try:
-        message = json.loads(channel.recv_bytes(MAX_OUTPUT))
-        if "error" in message:
-            raise Invalid(str(message["error"])[:1000].encode(errors="replace").decode())
-        read += message.get("read", ())
-        return message["output"]
+        while True:
+            match _JSON.decode(channel.recv_bytes(MAX_OUTPUT).decode()):
+                case guest.OUTPUT, output:
+                    return output
+                case guest.SUSPECT, str(reason):
+                    outcome.suspicions.add(_as_error(reason))
+                case guest.READ, list(paths):
+                    outcome.files_read.update(map(Path, paths))
+                case guest.UNOPENED, bool(unopened):
+                    outcome.unopened = unopened
+                case _, error:
+                    raise Invalid(_as_error(str(error)))
     except ConnectionError:
         raise
-    except OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError:
+    except OSError, ValueError, TypeError, RecursionError:
         raise Invalid(f"its output is not plain data of at most {MAX_OUTPUT >> 20} MB") from None
+
+
+def _as_error(text: str) -> str:
+    return shortened(text, MAX_ERROR).encode(errors="replace").decode()
+
+
+def _not_nan(constant: str) -> float:
+    if constant == "NaN":  # every comparison with it is false, so it passes most checks
+        raise Invalid("its output holds NaN")
+    return float(constant)
+
+
+_JSON = json.JSONDecoder(object_hook=outputs.decoded, parse_constant=_not_nan)
 
 
 def _is_library(module: str) -> bool:
@@ -213,23 +297,46 @@ def _is_installed(file: Path) -> bool:
 
 
 def _exit_with_parent(lifeline: int) -> None:
-    os.read(lifeline, 1)
-    os._exit(0)
+    def wait() -> None:
+        os.read(lifeline, 1)
+        os._exit(0)
+
+    threading.Thread(target=wait, daemon=True).start()
 
 
 def main() -> None:
     parent, lifeline = Connection(int(sys.argv[1])), int(sys.argv[2])
-    brief: Brief = parent.recv()
-    evaluator = brief.evaluator or Path("command").absolute()
+    rules, evaluator = parent.recv()
+    evaluator = evaluator or Path("command").absolute()
     sys.path[:0] = [str(evaluator.parent), str(Path.cwd())]
     provide_stand_ins()
-    sandbox = Sandbox(brief.rules, guest.serve)
-    threading.Thread(target=_exit_with_parent, args=[lifeline], daemon=True).start()
+    sandbox = Sandbox(rules, guest.serve)
+    brief: Brief = parent.recv()  # only now, or each candidate's memory would hold the instances
+    _exit_with_parent(lifeline)
     try:
         judge = Judge(brief, sandbox)
-        parent.send(judge.test_scale())
+        parent.send(judge.loaded)
     except BaseException as error:
         parent.send(str(error) if isinstance(error, Invalid) else guest.describe(error, evaluator))
         return
     while True:
-        parent.send(judge.evaluate(parent.recv()))
+        case, access = parent.recv()
+        if access:
+            sandbox.grant(access)
+        # `score` runs in a fork, so nothing that it changes can reach the next evaluation.
+        if not (judge.loaded.harness.by_instance and forks(brief.rules)):
+            parent.send(judge.evaluate(case))
+        elif (child := os.fork()) == 0:
+            try:
+                _exit_with_parent(lifeline)
+                parent.send(judge.evaluate(case))
+                os._exit(0)
+            finally:
+                os._exit(1)
+        elif os.waitpid(child, 0)[1]:
+            os._exit(1)
+
+
+def forks(rules: Rules) -> bool:
+    """A fork cannot use a GPU that its parent has, so then a judge serves one evaluation."""
+    return not rules.gpu

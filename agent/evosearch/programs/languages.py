@@ -1,19 +1,32 @@
-"""What we can tell about code: much about Python, and a little about any language."""
+"""What we can tell about code: much about Python, and a little about any other language."""
 
 import ast
+import builtins
 import re
-import warnings
-from collections.abc import Iterable, Iterator
-from copy import copy, deepcopy
+from collections.abc import Iterator
+from copy import copy
 from functools import lru_cache
+from itertools import takewhile
 from pathlib import Path
 
 from pygments.lexers import find_lexer_class_for_filename
-from pygments.token import Comment, Name, Whitespace, _TokenType
+from pygments.token import Comment, Error, Name, Text, Whitespace, _TokenType
 
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_IMPORTS = (ast.Import, ast.ImportFrom)
-_FREE_FORM = (".c", ".cc", ".cpp", ".cs", ".cu", ".java", ".rs", ".sql")  # layout means nothing
+from evosearch.programs import syntax
+from evosearch.programs.syntax import DEFINITIONS, IMPORTS, statements_of
+from evosearch.prompting import Unusable
+
+_FREE_FORM = (".c", ".cc", ".cpp", ".cs", ".cu", ".h", ".hpp", ".java", ".rs")  # any layout will do
+_PROSE = (".md", ".markdown", ".rst", ".txt")
+_COMMENTS = {
+    r"//.*|/\*.*?\*/": (*_FREE_FORM, ".go", ".js", ".kt", ".swift", ".ts"),
+    r"--.*": (".hs", ".lua", ".sql"),
+    r"#.*": (".jl", ".py", ".r", ".rb", ".sh", ".toml", ".yaml", ".yml"),
+}
+_STRING = r"""("(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+')"""
+# Characters that would run together into one token, without a space between them.
+_JOINING = re.compile(r"""[\w"'.]{2}|[-+*/%&|^<>=!:.#?]{2}|[eEpP][-+]""")
+_ENCODING = re.compile(r"(?:.*\n)?[ \t\f]*#.*?coding[:=][ \t]*([-\w.]+)")
 _LIBRARIES = {"np": "import numpy as np"} | {  # those that models use without importing
     name: f"import {name}"
     for name in ("functools", "heapq", "itertools", "math", "numpy", "random")
@@ -22,9 +35,13 @@ _LIBRARIES = {"np": "import numpy as np"} | {  # those that models use without i
 
 class Language:
     def __init__(self, path: Path) -> None:
+        suffix = path.suffix.lower()
         self._lexer = find_lexer_class_for_filename(path.name)
-        self._free_form = path.suffix in _FREE_FORM
-        self.tags = [*(self._lexer.aliases if self._lexer else ()), path.suffix[1:].lower()]
+        self._free_form = suffix in _FREE_FORM
+        comment = next((sign for sign, suffixes in _COMMENTS.items() if suffix in suffixes), "(?!)")
+        self._string_or_comment = re.compile(f"{_STRING}|{comment}")
+        self.is_prose = suffix in _PROSE
+        self.tags = [*(self._lexer.aliases if self._lexer else ()), suffix[1:]]
         self.variables = lru_cache(64)(self._variables)  # the same few parents come up often
 
     @staticmethod
@@ -41,7 +58,7 @@ class Language:
 
     def names(self, code: str) -> set[str]:
         """What it defines at the top level."""
-        heads = re.finditer(r"(?m)^\w[^(=\n]{0,200}?\b(\w+) ?\((.*)", code)
+        heads = re.finditer(r"(?m)^\w[^(=\n]{0,200}?\b(\w+) ?\((.*)", "" if self.is_prose else code)
         return {head[1] for head in heads if not head[2].rstrip().endswith(";")}
 
     def outline(self, block: str) -> str:
@@ -56,6 +73,41 @@ class Language:
         """Each with its position and kind; none if the language is unknown."""
         return self._lexer().get_tokens_unprocessed(code) if self._lexer else iter(())
 
+    def uncommented(self, line: str) -> str:
+        return self._string_or_comment.sub(r"\1", line)
+
+    def canonical(self, program: str) -> str:
+        """The same only for programs that are sure to behave alike.
+
+        Outside the C family, layout often matters, and comments can be hints or directives.
+        """
+        parts, gap, in_directive = [" "], "", False
+        for _, kind, text in self.tokens(program + "\n") if self._free_form else ():
+            is_comment = kind in (Comment.Single, Comment.Multiline)
+            if kind is Error or (is_comment and "\\" in text):  # an escape can end or extend one
+                return program
+            if is_comment or (kind in (Text, Whitespace) and text.isspace()):
+                gap = "\n" if gap == "\n" or text.endswith("\n") else " "
+            elif text:
+                directive = kind in (Comment.Preproc, Comment.PreprocFile)
+                if gap and not (directive or in_directive):
+                    gap = " " if _JOINING.match(parts[-1][-1] + text[0]) else ""
+                parts.append(gap + text)
+                gap, in_directive = "", directive
+        return "".join(parts) if self._free_form else program
+
+    def unresolved(self, code: str) -> set[str]:
+        """The names that it uses and does not define, if we can tell."""
+        return set()
+
+    def additions(self, copied: str, frozen: str) -> str:
+        """What a model added to its copy of frozen code, which belongs in the block."""
+        return ""
+
+    def completed(self, code: str, start: str, before: str, after: str) -> str:
+        """A reply's code, ready to stand between frozen code in place of the block `start`."""
+        return code
+
     def _variables(self, code: str) -> list[str]:
         names = (
             text
@@ -66,22 +118,6 @@ class Language:
         )
         return list(dict.fromkeys(names))
 
-    def canonical(self, program: str) -> str:
-        """The same for programs that differ only in comments and spacing."""
-        if self._lexer is None:
-            return program
-        tokens = self._lexer().get_tokens(program)
-        dropped = [Comment.Single, Comment.Multiline, *[Whitespace] * self._free_form]
-        return repr([text for kind, text in tokens if kind not in dropped])
-
-    def salvaged(self, text: str, cut_off: bool) -> str:
-        """The whole statements in text that was cut off, or that has prose around it."""
-        return ""
-
-    def tidied(self, code: str, start: str, frozen: str) -> str:
-        """A reply's code, made fit to replace the block `start` of the program `frozen`."""
-        return code
-
 
 class Python(Language):
     def parses(self, code: str) -> bool:
@@ -89,137 +125,112 @@ class Python(Language):
 
     def fault(self, code: str) -> str | None:
         try:
-            return None if statements_of(code) or _parse(code) else "the reply holds no code"
+            return None if statements_of(code) or syntax.parse(code) else "the reply holds no code"
         except SyntaxError as error:
             return f"the reply is not Python ({error.msg})"
 
     def names(self, code: str) -> set[str]:
-        return _bound(s for s in statements_of(code) if not isinstance(s, _IMPORTS))
+        return syntax.defined(statements_of(code))
 
     def outline(self, block: str) -> str:
-        kept = [_stub(statement) for statement in deepcopy(statements_of(block))]
-        return "\n".join(ast.unparse(statement) for statement in kept if statement)
+        return "\n".join(map(ast.unparse, filter(None, map(_stub, statements_of(block)))))
 
     def opening(self, block: str) -> str:
-        match [s for s in statements_of(block) if not isinstance(s, _IMPORTS)]:
+        match [s for s in statements_of(block) if not isinstance(s, IMPORTS)]:
             case [ast.FunctionDef() as function]:
                 (function := copy(function)).body = [ast.Pass()]
-                imports = [ast.unparse(s) for s in statements_of(block) if isinstance(s, _IMPORTS)]
+                imports = [ast.unparse(s) for s in statements_of(block) if isinstance(s, IMPORTS)]
                 return "\n".join([*imports, ast.unparse(function).removesuffix("\n    pass")])
         return ""
 
     def canonical(self, program: str) -> str:
-        try:
-            tree = ast.Module(_parse(program), [])
-            for node in ast.walk(tree):
-                if isinstance(node, (ast.Module, *_DEFINITIONS)) and ast.get_docstring(node):
-                    del node.body[0]
-            return ast.dump(tree)
-        except SyntaxError, RecursionError:
-            return program
+        encoding = _ENCODING.match(program)  # the one comment that Python reads
+        tree = syntax.structure(statements_of(program))
+        return f"{encoding and encoding[1]} {tree}" if tree else program
 
-    def salvaged(self, text: str, cut_off: bool) -> str:
-        begins = re.search(r"(?m)^(import |from \S+ import |def |class |@\w|\w+ = )", text)
-        code = text[begins.start() :] if begins else ""
-        ends = [line.start() for line in re.finditer(r"(?m)^\S", code)] + [len(code)] * (
-            not cut_off
-        )
-        return next((code[:end] for end in ends[:-9:-1] if self.parses(code[:end])), "")
+    def unresolved(self, code: str) -> set[str]:
+        names = set(vars(builtins))
+        for node in syntax.nodes_of(statements := statements_of(code)):
+            if isinstance(node, ast.arg):
+                names.add(node.arg)
+            elif isinstance(node, (ast.Name, ast.alias, *DEFINITIONS)):
+                names |= syntax.bound([node])
+        return syntax.read(statements) - names
 
-    def tidied(self, code: str, start: str, frozen: str) -> str:
-        statements, original = statements_of(code), statements_of(start)
-        taken = self.names(frozen) - self.names(start)  # these must keep their frozen values
-        kept = [s for s in statements if isinstance(s, _IMPORTS) or not _bound([s]) & taken]
-        if all(isinstance(s, _DEFINITIONS + _IMPORTS) for s in original):
-            kept = _without_demonstrations(kept, _read(statements_of(frozen)))
-        bound = _bound(kept)
-        forgotten: list[ast.stmt] = [
-            s for s in original if isinstance(s, _IMPORTS) and not _bound([s]) <= bound
-        ]
-        unknown = _read(kept) - bound - _bound(forgotten) - _bound(statements_of(frozen))
-        for name in sorted(unknown & _LIBRARIES.keys()):
-            forgotten += statements_of(_LIBRARIES[name])
-        if kept == statements and not forgotten:
+    def additions(self, copied: str, frozen: str) -> str:
+        """A changed copy of a frozen definition is no addition, as frozen code cannot change."""
+        known, lines, added = statements_of(frozen), _lines(copied), []
+        copies, taken = set(map(syntax.without_docstring, known)), syntax.defined(known)
+        for statement in statements_of(copied):
+            idle = syntax.is_main_guard(statement) or _is_text(statement)
+            if (
+                idle
+                or syntax.without_docstring(statement) in copies
+                or syntax.defined([statement]) & taken
+            ):
+                continue
+            if not isinstance(statement, (*IMPORTS, *DEFINITIONS, ast.Assign, ast.AnnAssign)):
+                raise Unusable("the reply adds a statement outside the evolve block")
+            added += [lines[number] for number in syntax.lines_of(statement)]
+        return "\n".join(added)
+
+    def completed(self, code: str, start: str, before: str, after: str) -> str:
+        """Only copies of the frozen code beside it go, and only imports that it lacks come."""
+        code = _without_copies(code, before, after)
+        frozen = f"{before}\n{after}"
+        missing = self.unresolved(code) | self.unresolved(frozen)
+        missing -= syntax.bound(statements_of(frozen)) | syntax.bound(statements_of(code))
+        had = [s for s in statements_of(start) if isinstance(s, IMPORTS)]
+        imports = [ast.unparse(s) for s in had if syntax.bound([s]) & missing]
+        if missing := missing - syntax.bound(had):
+            imports += [ast.unparse(s) for s in had if s.names[0].name == "*"]
+            if not re.search(r"import\s+\*", code + frozen):  # which may be where a name comes from
+                imports += [_LIBRARIES[name] for name in sorted(missing & _LIBRARIES.keys())]
+        if not (imports := [line for line in imports if line not in _lines(code)]):
             return code
-        future_first = sorted(
-            forgotten + kept, key=lambda s: getattr(s, "module", "") != "__future__"
-        )
-        lines = re.split(r"\r\n?|\n", code)
-        return "\n".join(
-            ast.unparse(s) if s in forgotten else _text(s, lines) for s in future_first
-        )
+        leading = list(takewhile(_must_lead, statements_of(code)))
+        at = syntax.lines_of(leading[-1]).stop if leading else 0
+        return "\n".join([*_lines(code)[:at], *imports, *_lines(code)[at:]])
 
 
-def _without_demonstrations(statements: list[ast.stmt], needed: set[str]) -> list[ast.stmt]:
-    """Less what follows the last definition, unless a definition may depend on it."""
-    definitions = [s for s in statements if isinstance(s, _DEFINITIONS)]
-    end = statements.index(definitions[-1]) + 1 if definitions else len(statements)
-    defined = _bound(s for s in statements if isinstance(s, _DEFINITIONS + _IMPORTS))
-    variables = _bound(statements) - defined
-    needed = needed | _read(definitions) | defined
-    after = []
-    for statement in reversed(statements[end:]):
-        nodes = ast.walk(statement)
-        mutates = any(isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store) for n in nodes)
-        if mutates or (_bound([statement]) | (_read([statement]) & variables)) & needed:
-            needed |= _read([statement])
-            after.append(statement)
-    return statements[:end] + after[::-1]
-
-
-def _text(statement: ast.stmt, lines: list[str]) -> str:
-    """A definition as it was written, comments included."""
-    if not isinstance(statement, _DEFINITIONS):
-        return ast.unparse(statement)
-    first = min(node.lineno for node in [statement, *statement.decorator_list])
-    return "\n".join(lines[first - 1 : statement.end_lineno])
-
-
-def _parse(code: str) -> list[ast.stmt]:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(code).body
-    except (ValueError, RecursionError, MemoryError) as error:
-        raise SyntaxError(str(error)) from None
-
-
-@lru_cache(8)
-def statements_of(code: str) -> list[ast.stmt]:
-    """Shared, since a reply is looked at many times over: copy them before changing them."""
-    try:
-        return _parse(code)
-    except SyntaxError:
-        return []
-
-
-def _bound(statements: Iterable[ast.stmt]) -> set[str]:
-    names: set[str] = set()
+def _without_copies(code: str, before: str, after: str) -> str:
+    """Less the frozen statements that a reply repeats at its start or its end."""
+    statements, copied = statements_of(code), set[int]()
+    for frozen, run in ((before, statements), (after, statements[::-1])):
+        copies = set(map(syntax.without_docstring, statements_of(frozen)))
+        for statement in run if copies else ():
+            if syntax.without_docstring(statement) in copies:
+                copied.update(syntax.lines_of(statement))
+            elif not isinstance(statement, IMPORTS) and not _is_text(statement):
+                break
     for statement in statements:
-        if isinstance(statement, _DEFINITIONS):
-            names.add(statement.name)
-        elif isinstance(statement, _IMPORTS):
-            names.update(alias.asname or alias.name for alias in statement.names)
-        elif isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign):
-            nodes = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
-            names.update(node.id for node in nodes if isinstance(node.ctx, ast.Store))
-    return names
+        if statement.col_offset:  # it shares a line, which therefore stays
+            copied.discard(statement.lineno - 1)
+    kept = (line for number, line in enumerate(_lines(code)) if number not in copied)
+    return "\n".join(kept) if copied else code
 
 
-def _read(statements: Iterable[ast.stmt]) -> set[str]:
-    nodes = (node for statement in statements for node in ast.walk(statement))
-    return {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
+def _lines(code: str) -> list[str]:
+    """As Python counts them."""
+    return re.split(r"\r\n?|\n", code)
+
+
+def _is_text(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+
+
+def _must_lead(statement: ast.stmt) -> bool:
+    return _is_text(statement) or getattr(statement, "module", None) == "__future__"
 
 
 def _stub(statement: ast.stmt) -> ast.stmt | None:
-    if isinstance(statement, _DEFINITIONS):
-        docstring = statement.body[:1] if ast.get_docstring(statement) else []
-        members = map(_stub, statement.body if isinstance(statement, ast.ClassDef) else ())
-        statement.body = [
-            *docstring,
-            *(list(filter(None, members)) or [ast.Expr(ast.Constant(...))]),
-        ]
-    elif isinstance(statement, ast.Assign | ast.AnnAssign | ast.Return):
-        statement.value = ast.Constant(...)
-    elif not isinstance(statement, _IMPORTS):
+    stub = copy(statement)
+    if isinstance(stub, DEFINITIONS):
+        docstring = stub.body[:1] if ast.get_docstring(stub) else []
+        members = map(_stub, stub.body if isinstance(stub, ast.ClassDef) else ())
+        stub.body = [*docstring, *(list(filter(None, members)) or [ast.Expr(ast.Constant(...))])]
+    elif isinstance(stub, ast.Assign | ast.AnnAssign | ast.Return):
+        stub.value = ast.Constant(...)
+    elif not isinstance(stub, IMPORTS):
         return None
-    return statement
+    return stub

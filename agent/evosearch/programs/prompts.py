@@ -1,8 +1,8 @@
 """The question that each arm puts to a model, and how its reply becomes a program."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from random import Random
 from typing import Any
 
@@ -13,7 +13,7 @@ from evosearch.programs.blocks import Block
 from evosearch.programs.continuations import Formula
 from evosearch.programs.judge import REJECTED
 from evosearch.programs.languages import Language
-from evosearch.programs.replies import edited
+from evosearch.programs.replies import Reader
 from evosearch.programs.source import Files, Genome, Layout
 from evosearch.prompting import Question, Template
 from evosearch.search.candidate import START, Candidate, Evaluation
@@ -58,21 +58,19 @@ class ProgramPrompts:
         prompt = self._prompt(template, block, parents, focus, rng)
         if arm == "edit":
             request = Request(prompt, seed, meter.max_tokens(1024))
-            return Question(request, partial(self._edited, files))
-        if formula:
+        elif formula:
             begun = block.fence + formula.head + formula.stem(focus, tuned, arm == "extension", rng)
             room = min(meter.max_tokens(continuations.MAX_TOKENS), continuations.MAX_TOKENS)
             request = Request(prompt, seed, room, begun, continuations.STOP)
         else:
             request = self._rewrite(Request(prompt, seed, 0), meter, block, parents)
-        reader = block.reader(files)
 
         def read(reply: Reply) -> Genome:
             if formula or (reply.cut_off and _EXPRESSION_END in request.stop and block.is_python):
-                text = reader.program(continuations.finished(request.begun, reply))
-            else:
-                text = reader.read(reply)
-            return self._layout.genome(files | {block.file: text})
+                code = continuations.finished(request.begun, reply)
+                return self._layout.genome(block.replaced(files, code))
+            reader = Reader(files, self.blocks, None if arm == "edit" else block)
+            return self._layout.genome(reader.read(reply))
 
         return Question(request, read)
 
@@ -80,13 +78,6 @@ class ProgramPrompts:
         """The first parent's, if the parents differ in nothing else."""
         first, *others = (block.formula(self._layout.files(parent.genome)) for parent in parents)
         return first if first and all(f and f.head == first.head for f in others) else None
-
-    def _edited(self, parent: Files, reply: Reply) -> Genome:
-        files = edited(parent, reply)
-        for block in self.blocks:
-            if (code := block.code(files)) != block.code(parent):  # checked as a rewrite is
-                files[block.file] = block.reader(files).program(code)
-        return self._layout.genome(files)
 
     def _rewrite(
         self, request: Request, meter: Meter, block: Block, parents: Sequence[Candidate]
@@ -96,7 +87,7 @@ class ProgramPrompts:
         expression = opening.rstrip().rpartition("\n")[2].lstrip().startswith("return")
         codes = [block.start, *(block.code(self._layout.files(p.genome)) for p in parents)]
         longest = max(map(len, codes))
-        if not meter.begins_replies or "```" in block.start:
+        if not meter.begins_replies or "```" in block.start or block.language.is_prose:
             return replace(request, max_tokens=meter.max_tokens(1024 + longest // 2))
         ends: tuple[str, ...]
         if expression:
@@ -136,12 +127,15 @@ class ProgramPrompts:
     ) -> str:
         files = self._layout.files(parents[0].genome) if parents else self._start
         before, after = block.frame(files).context
+        shown = [*files.values(), *(block.code(self._layout.files(p.genome)) for p in parents)]
+        fence = "`" + max(["``", *re.findall("``+", "".join(shown))])  # longer than any inside
         return self._templates[arm].render(
             goal=self._task.goal.strip(),
             constraints={name: dict(bounds) for name, bounds in self._task.constraints.items()},
             language=block.language.tags[0],
             better="higher" if self._task.sign > 0 else "lower",
             file=block.file,
+            fence=fence,
             files=files,
             before=before,
             after=after,

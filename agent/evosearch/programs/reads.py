@@ -1,9 +1,24 @@
 """Notes the files that this process reads, so that a resumed run can tell if one has changed."""
 
+import ctypes
 import os
+import select
 import sys
+from collections.abc import Callable, Iterable
 from importlib.util import source_from_cache
+from pathlib import Path
 from typing import Any
+
+_IN_OPEN = 0x20
+
+
+def watch_opening(files: Iterable[Path]) -> Callable[[], bool]:
+    """A test of whether any process has opened one of them since. It is true if we cannot tell."""
+    libc = ctypes.CDLL(None)
+    events = libc.inotify_init1(os.O_CLOEXEC) if sys.platform == "linux" else -1
+    if any(events < 0 or libc.inotify_add_watch(events, bytes(f), _IN_OPEN) < 0 for f in files):
+        return lambda: True
+    return lambda: bool(select.select([events], [], [], 0)[0])
 
 
 class Reads:

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from evosearch.search.candidate import FAILED, MAX_UTILITY, Evaluation
+from evosearch.text import shortened
 
 MAX_METRICS = 64
-MAX_FEEDBACK = 2000  # characters, each of which a prompt pays for
+MAX_FEEDBACK = MAX_ERROR = 2000  # characters, each of which a prompt pays for
 
 PLAIN_SCORE = "the score"  # its field in `Report.plain`, where no metric can shadow it
 
@@ -31,33 +32,38 @@ class Report:
     per_instance: list[float]
     metrics: dict[str, float]
     feedback: str
-    error: str | None  # the evaluator gave 0 because the program failed
+    error: str | None  # if the evaluator reports one, which may have no text
+
+    @property
+    def suspicions(self) -> set[str]:
+        """Some evaluators give an empty `error` for success, and some for a crash."""
+        return {"the evaluator reports an error, with no text"} if self.error == "" else set()
 
     @classmethod
     def of(cls, result: Any, metric: str | None = None) -> Report:
         """The score is `metric`, if one is named. Other metrics never stand in for it."""
         fields = _fields(result)
         artifacts = _mapping(fields.pop("artifacts", None))
-        error = fields.get("error") or artifacts.get("error")
-        if isinstance(error, str) and re.search("Permission denied|Network is down", error):
-            raise Unscored(f"PermissionError: {error}")  # hidden behind a score
+        error = _error_in(fields, artifacts)
+        if error and re.search("Permission denied|Network is down", error):
+            raise Unscored(
+                shortened(f"PermissionError: {error}", MAX_ERROR)
+            )  # hidden behind a score
         wanted = [metric] if metric else _SCORES
         if not (given := [name for name in wanted if fields.get(name) is not None]):
-            raise Unscored(f"the evaluator gave no {' or '.join(wanted)}: {fields!r:.300}")
+            unscored = f"the evaluator gave no {' or '.join(wanted)}: {fields!r:.300}"
+            raise Unscored(shortened(error or unscored, MAX_ERROR))
         score = _finite(fields.pop(given[0]))
         each = fields.pop("per_instance", ())
         listed = isinstance(each, list | tuple) or np.ndim(each) == 1
-        failed = isinstance(error, str) and bool(error) and score == 0
         numbers = [(str(k), float(v)) for k, v in fields.items() if _is_metric(v)]
         texts = {k: v for k, v in fields.items() if isinstance(v, str)} | artifacts
-        if failed:
-            del texts["error"]
         return cls(
             score,
             list(map(float, each)) if listed and all(map(_is_metric, each)) else [],
             {_text(name)[:64]: value for name, value in numbers[:MAX_METRICS]},
             _feedback(texts),
-            _text(error)[:400] if failed else None,
+            error and shortened(error, MAX_ERROR),
         )
 
     def plain(self) -> dict[str, Any]:
@@ -78,15 +84,13 @@ def summed(reports: Sequence[Report], sign: int) -> Evaluation:
     shared = [name for name in reports[0].metrics if all(name in r.metrics for r in reports)]
     worst_first = sorted(reports, key=lambda report: sign * report.score)
     remarks = dict.fromkeys(report.feedback for report in worst_first if report.feedback)
-    errors = [report.error for report in reports if report.error]
-    # A 0 on some instances is a penalty, unless lower is better.
-    error = errors[0] if errors and (sign < 0 or len(errors) == len(reports)) else None
+    error = next((report.error for report in reports if report.error), None)
     return Evaluation(
         FAILED if error else fmean(utilities),
         tuple(behaviour if len(reports) == 1 and behaviour else utilities),
         error,
         metrics={name: fmean(report.metrics[name] for report in reports) for name in shared},
-        feedback="\n".join(list(remarks)[:3])[:MAX_FEEDBACK],
+        feedback=shortened("\n".join(list(remarks)[:3]), MAX_FEEDBACK),
     )
 
 
@@ -109,12 +113,21 @@ def _feedback(texts: Mapping[Any, Any]) -> str:
     """Each text gets an equal share, so that one long log cannot crowd out the others."""
     named = {_text(name): text for name, value in texts.items() if (text := _text(value).strip())}
     lines = [text if name == "feedback" else f"{name}: {text}" for name, text in named.items()]
-    return "\n".join(_middle_cut(line, MAX_FEEDBACK // len(lines)) for line in lines[:50])
+    return "\n".join(shortened(line, MAX_FEEDBACK // len(lines)) for line in lines[:50])
 
 
-def _middle_cut(text: str, room: int) -> str:
-    half = max(room // 2 - 3, 16)
-    return text if len(text) <= max(room, 40) else f"{text[:half]} ... {text[-half:]}"
+def _error_in(*holders: dict[Any, Any]) -> str | None:
+    """Takes it out of them. A number under that name is a metric, such as a mean error."""
+    reported = [
+        holder.pop("error")
+        for holder in holders
+        if isinstance(error := holder.get("error"), str | bytes | BaseException) or error is True
+    ]
+    texts = (
+        repr(error) if isinstance(error, BaseException) else _text(error).strip()
+        for error in reported
+    )
+    return max(texts, key=len, default=None)
 
 
 def _text(value: Any) -> str:

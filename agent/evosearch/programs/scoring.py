@@ -8,11 +8,15 @@ from statistics import fmean, stdev
 
 import numpy as np
 
+from evosearch.errors import TaskError
 from evosearch.programs.bar import Bar
-from evosearch.programs.isolation import explained, redacted
-from evosearch.programs.judge import TRAIN, Case
+from evosearch.programs.instances import TEST
+from evosearch.programs.isolation import explained
+from evosearch.programs.judge import Case, Outcome
 from evosearch.programs.panel import Judges
+from evosearch.programs.secrets import Secrets
 from evosearch.programs.source import Files
+from evosearch.programs.tampering import tricks
 from evosearch.search.candidate import FAILED, Evaluation
 from evosearch.task import ProgramTask, sign_of
 
@@ -25,21 +29,38 @@ def at_first(evaluation: Evaluation) -> Evaluation:
 
 
 class Scorer:
-    def __init__(self, task: ProgramTask, panel: Judges) -> None:
+    def __init__(self, task: ProgramTask, panel: Judges, secrets: Secrets) -> None:
         self.check: Callable[[], None] = lambda: None  # raises if the task's files have changed
         self._task = task
         self._panel = panel
+        self._secrets = secrets
+        self._in_place = task.command is not None
+        self._evaluator = task.evaluator_file.stem if task.evaluator_file else None
+        self._tolerated: set[str] = set()
+
+    async def trace(self, start: Files) -> Outcome:
+        """Scores the start, which shows how the evaluator works and what is innocent under it."""
+        outcome = await self._panel.evaluate(Case(start, trace=True, in_place=self._in_place))
+        if outcome.unopened and not self._in_place:  # it may look for the program by its own path
+            self._in_place, reads_original = True, outcome.files_read & set(self._task.program)
+            outcome = await self._panel.evaluate(Case(start, trace=True, in_place=True))
+            if outcome.unopened and reads_original:
+                raise TaskError(
+                    "the evaluator scores the original program: use the path that it is given"
+                )
+        self._tolerated = outcome.suspicions | tricks(start, self._evaluator)
+        return replace(outcome, evaluation=self._finished(outcome))
 
     async def judge(self, case: Case) -> Evaluation:
-        evaluation = await self._panel.evaluate(case)
+        outcome = await self._panel.evaluate(case._replace(in_place=self._in_place))
         self.check()
-        if case.split == TRAIN and evaluation.behaviour and not evaluation.error:
-            evaluation = self._constrained(evaluation)
-        return replace(
-            evaluation,
-            error=evaluation.error and explained(evaluation.error, self._task),
-            feedback=redacted(evaluation.feedback, self._task),
-        )
+        evaluation = self._finished(outcome)
+        if case.split == TEST and outcome.evaluation.behaviour:  # a constraint leaves it its score
+            return replace(evaluation, utility=outcome.evaluation.utility)
+        return evaluation
+
+    def tampering(self, files: Files) -> str | None:
+        return min(tricks(files, self._evaluator) - self._tolerated, default=None)
 
     async def score(self, files: Files, bar: Bar | None = None) -> Evaluation:
         return await self.judge(Case(files, bar=bar if self._task.drop_early else None))
@@ -65,7 +86,20 @@ class Scorer:
         )
 
     async def repeat(self, files: Files, seeds: Iterable[int]) -> list[Evaluation]:
-        return await asyncio.gather(*(self.judge(Case(files, seed=seed)) for seed in seeds))
+        cases = (Case(files, seed=seed, urgent=True) for seed in seeds)
+        return await asyncio.gather(*map(self.judge, cases))
+
+    def _finished(self, outcome: Outcome) -> Evaluation:
+        evaluation, redacted = outcome.evaluation, self._secrets.redacted
+        if not evaluation.error and (suspicions := outcome.suspicions - self._tolerated):
+            evaluation = Evaluation(error=min(suspicions))
+        elif evaluation.behaviour and not evaluation.error:
+            evaluation = self._constrained(evaluation)
+        return replace(
+            evaluation,
+            error=evaluation.error and explained(redacted(evaluation.error), self._task),
+            feedback=redacted(evaluation.feedback),
+        )
 
     def _constrained(self, evaluation: Evaluation) -> Evaluation:
         metrics, task = evaluation.metrics, self._task

@@ -6,8 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from evosearch.errors import TaskError
-from evosearch.programs.isolation import is_secret, own_folders
-from evosearch.sandbox.grants import PYTHON_FOLDERS, is_dedicated
+from evosearch.programs.isolation import own_folders
+from evosearch.programs.overlay import under
+from evosearch.programs.secrets import Secrets
+from evosearch.sandbox.grants import PYTHON_FOLDERS, is_dedicated, within
 from evosearch.task import ProgramTask
 
 MAX_BYTES = 400 * 10**6  # Ray takes 500 MiB
@@ -15,17 +17,13 @@ MAX_BYTES = 400 * 10**6  # Ray takes 500 MiB
 Skeleton = dict[Path, Path | None]  # what an archive loses: folders, and links with their targets
 
 
-def under(root: Path, path: Path) -> Path:
-    return root / path.relative_to(path.anchor)
-
-
-def pack(task: ProgramTask, home: Path, run_marker: str, root: Path) -> Skeleton:
+def pack(task: ProgramTask, home: Path, secrets: Secrets, root: Path) -> Skeleton:
     """Its folders, less what no candidate may read, and the files that it names."""
 
     def ships(path: Path) -> bool:
         junk = path in PYTHON_FOLDERS or path.name == "__pycache__"
         granted = path in task.sandbox.read or path in task.sandbox.write
-        return not junk and (granted or not is_secret(run_marker, path))
+        return not junk and (granted or within(path, task.private) or not secrets.is_secret(path))
 
     paths = {home, *task.code, *task.private, *filter(None, [task.draw])}
     for top in {*filter(is_dedicated, own_folders(task, home)), *task.private}:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +15,28 @@ MAX_PROGRAM = 256 * 1024  # characters in one file
 MAX_BLOCKS = 64  # in one file
 START, END = "EVOLVE-BLOCK-START", "EVOLVE-BLOCK-END"
 MARKER = re.compile(rf"^[^\w\n]*({START}|{END})\b.*\n?", re.MULTILINE)
+_TEXT_OF_LINES = r"""\"{3}[\s\S]*?\"{3}|'{3}[\s\S]*?'{3}|"(?:\\[\s\S]|[^"\\\n])*+"|#.*"""
+
+
+def shifted(code: str, old: str, new: str) -> str:
+    """With one indentation in place of another, except inside a string of several lines."""
+    if old == new:
+        return code
+    breaks = re.compile(rf"{_TEXT_OF_LINES}|(\n){old}(?=.)")
+    return breaks.sub(lambda found: "\n" + new if found[1] else found[0], "\n" + code)[1:]
+
+
+def dedented(code: str) -> str:
+    first = re.search(r"(?m)^([ \t]*)\S", code)
+    return shifted(code, first[1], "") if first and is_indented(code, first[1]) else code
+
+
+def is_indented(code: str, indent: str) -> bool:
+    """Whether every line of it is, comments and the insides of strings apart."""
+    strays = re.finditer(
+        rf"{_TEXT_OF_LINES}|(\n)(?!{indent}|[ \t]*(?:#|\n|$))", code if indent else ""
+    )
+    return not any(stray[1] for stray in strays)
 
 
 @dataclass(frozen=True)
@@ -48,11 +69,10 @@ class Frame:
 
     def block(self, program: str) -> str:
         """Unindented, and with plain newlines."""
-        inner = self.inner(program).replace("\r\n", "\n")
-        return re.sub(rf"(?m)^{self.indent}", "", inner).strip("\n")
+        return shifted(self.inner(program).replace("\r\n", "\n"), self.indent, "").strip("\n")
 
     def program(self, block: str) -> str:
-        return self.head + textwrap.indent(block.strip("\n") + "\n", self.indent) + self.tail
+        return self.head + shifted(block.strip("\n"), "", self.indent) + "\n" + self.tail
 
     @property
     def context(self) -> tuple[str, str]:
@@ -68,7 +88,7 @@ class Layout:
 
     def __init__(self, paths: Sequence[Path]) -> None:
         """With no paths, the program is an empty Python file."""
-        root = os.path.commonpath([path.parent for path in paths]) if paths else ""
+        root = folder_of(paths) or ""
         files = {str(path.relative_to(root)): read_program(path) for path in paths}
         files = files or {"program.py": ""}
         self.names = list(files)
@@ -91,6 +111,11 @@ class Layout:
         if _blocks(files | found) != self.blocks:
             raise TaskError(f"{path} must have as many evolve blocks as the program has")
         return self.genome(files | found)
+
+
+def folder_of(paths: Sequence[Path]) -> Path | None:
+    """The nearest that holds all of a program's files."""
+    return Path(os.path.commonpath([path.parent for path in paths])) if paths else None
 
 
 def _blocks(files: Files) -> list[tuple[str, int]]:

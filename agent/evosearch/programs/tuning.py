@@ -78,7 +78,7 @@ class Tuner:
                 break
         if climb.best.partial and climb.files is not files and self._take(1, climb.best, leader()):
             climb.best = await self._scorer.score(climb.files)
-        if climb.best.partial or climb.best.utility <= evaluation.utility:
+        if climb.best.partial or climb.best.merit <= evaluation.merit:
             return evaluation
         return replace(climb.best, improved=self._layout.genome(climb.files))
 
@@ -117,7 +117,7 @@ class _Climb:
     async def generation(self, leader: Evaluation) -> bool:
         """Whether it brought a gain. Trials that will not beat the best so far are cut short."""
         rival = self.best if self.best.utility > leader.utility and self.best.behaviour else leader
-        bar = Bar(rival.behaviour, lenient=False) if rival.behaviour else None
+        bar = Bar(rival.behaviour) if rival.behaviour else None
         draws = [self._cma.ask() for _ in range(POPULATION)]
         points = [np.clip(self._origin + self._steps * draw, -20, 20) for draw in draws]
         variants = list(map(self._variant, points))

@@ -26,6 +26,7 @@ def write_report(run: Run) -> Path:
         screen=result.screen,
         headline=wording.headline(result),
         outcome=wording.outcome(result),
+        warnings=list(wording.warnings(result)),
         findings=list(wording.findings(result)),
         winner=winner.shown(run),
         charts=charts.figures(run, rows),

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
+from evosearch import keys
 from evosearch.errors import TaskError
 from evosearch.runs import journal
 from evosearch.runs.history import History
@@ -51,7 +52,9 @@ def snapshot(folder: Path, task: Task) -> None:
     for file in code:
         copy = folder / SNAPSHOT / file.relative_to(os.path.commonpath([f.parent for f in code]))
         copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(file, copy)
+        text = file.read_bytes().decode("latin-1")  # which keeps every byte
+        found = keys.found_in(text, file.name, keys.configured(task.models))
+        copy.write_bytes(keys.redacted(text, dict.fromkeys(found, "[key]")).encode("latin-1"))
 
 
 def write(path: Path, text: str) -> None:

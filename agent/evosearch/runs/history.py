@@ -23,7 +23,7 @@ class History:
     def __init__(self, journal: Journal) -> None:
         self.watcher: Watcher | None = None
         self.opening: dict[str, Any] = {}  # the task and the flags, as last given
-        self.tasks: list[dict[str, Any]] = []  # at each start, from the registration on
+        self.openings: list[dict[str, Any]] = []  # at each start, from the registration on
         self.registration: dict[str, Any] = {}
         self.candidates: dict[int, Candidate] = {}
         self.pending: dict[int, Query] = {}
@@ -143,7 +143,7 @@ class History:
         match event.kind:
             case "task" | "open":
                 self.opening, self.ending = data, {}
-                self.tasks += [data["task"]] * (event.kind == "open")
+                self.openings += [data] * (event.kind == "open")
                 self._begin_phase(event.seconds)
             case "registration":
                 self.registration, self._registered_at = data, event.seconds
@@ -208,7 +208,9 @@ class History:
             self.usage["item_scores"] += len(data["log_probs"]) if "log_probs" in data else 1
 
     def _add_candidate(self, data: dict[str, Any]) -> None:
-        query = self.pending.pop(data["id"], None) or replace(START, id=data["id"])
+        retried = self.candidates.get(data["id"])
+        query = retried.query if retried else self.pending.pop(data["id"], None)
+        query = query or replace(START, id=data["id"])
         if answer := self.answers.pop(query.key, None):  # only the journal needs it now
             self.tokens[query.id] = answer["prompt_tokens"] + answer["completion_tokens"]
         stored = {name: data[name] for name in _EVALUATION if data.get(name) is not None}
@@ -217,10 +219,10 @@ class History:
         candidate = self.candidates[query.id] = Candidate(
             query, data["genome"], evaluation, data["identity"], data["duplicate"], data["cost"]
         )
-        if candidate.viable and (self.leader is None or candidate.merit > self.leader.merit):
+        if candidate.beats(self.leader):
             self.leader = candidate
         if query.id <= START.id:
             self.start = max(self.start or candidate, candidate, key=lambda start: start.merit)
-        else:
+        elif not retried:
             self.families[query.family] += 1
         self.standings.pop("best", None)

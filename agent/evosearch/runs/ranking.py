@@ -1,12 +1,8 @@
 """The end of a run: picks the winner, and only then scores it and its rivals on the test split."""
 
-import logging
-
 from evosearch.runs.history import History
 from evosearch.search.candidate import Candidate
 from evosearch.search.problem import Problem, Test, champion
-
-log = logging.getLogger(__name__)
 
 
 async def rank(problem: Problem, history: History) -> None:
@@ -33,10 +29,9 @@ async def _stand(
     standing = {"role": role, "id": candidate.id, "utility": None if failed else utility}
     earlier = history.standings.values()
     if same := [s for s in earlier if s["id"] == candidate.id and "findings" in s]:
-        test = Test(same[0]["test_utility"], findings=same[0]["findings"])
+        test = Test(same[0]["test_utility"], same[0].get("test_error"), same[0]["findings"])
     else:
         history.record("standing", **standing)
         test = Test() if failed else await problem.test(candidate)
-    if test.error:
-        log.warning("The %s candidate failed on the test split: %s", role, test.error)
-    history.record("standing", **standing, test_utility=test.utility, findings=test.findings)
+    tested = {"test_utility": test.utility, "test_error": test.error, "findings": test.findings}
+    history.record("standing", **standing, **tested)

@@ -55,13 +55,14 @@ def records(history: History, task: Task) -> Iterator[Record]:
 
 
 def fates(history: History) -> Iterator[tuple[Candidate, Fate, float]]:
-    best, seen = FAILED, set[tuple[float, ...]]()
+    best: Candidate | None = None
+    seen = set[tuple[float, ...]]()
     for candidate in history.candidates.values():
         fate = _fate(candidate, best, seen)
-        gained = fate == "new best" and best > FAILED
-        yield candidate, fate, candidate.utility - best if gained else 0.0
+        gain = candidate.utility - best.utility if best and fate == "new best" else 0.0
+        yield candidate, fate, gain
+        best = candidate if candidate.beats(best) else best
         if candidate.viable:
-            best = max(best, candidate.utility)
             seen.add(candidate.evaluation.behaviour)
 
 
@@ -80,7 +81,7 @@ def exemplars_of(genome: list[int], history: History) -> list[list[str]]:
     return [history.registration["sources"]["candidates"][index] for index in genome]
 
 
-def _fate(candidate: Candidate, best: float, seen: set[tuple[float, ...]]) -> Fate:
+def _fate(candidate: Candidate, best: Candidate | None, seen: set[tuple[float, ...]]) -> Fate:
     evaluation = candidate.evaluation
     if candidate.id <= START.id:
         return "start"
@@ -92,6 +93,6 @@ def _fate(candidate: Candidate, best: float, seen: set[tuple[float, ...]]) -> Fa
         return "failed"
     if evaluation.partial:
         return "partial" if evaluation.behaviour else "dropped"
-    if candidate.utility > best:
+    if candidate.beats(best):
         return "new best"
     return "twin" if evaluation.behaviour in seen else "scored"

@@ -101,7 +101,7 @@ def result_of(history: History, task: Task, folder: Path, path: str | None) -> R
     return Result(
         verdict=history.ending.get("verdict", "unfinished"),
         reason=history.ending.get("reason"),
-        warnings=list(history.warnings.values()),
+        warnings=_warnings(history),
         screen=screen_of(history, task),
         start=Standing(**standing("start", history.start)),
         best=Best(path=path, query=best.id if best else None).model_copy(
@@ -131,15 +131,22 @@ def _arms(history: History) -> dict[str, Arm]:
 
 
 def _peak(history: History, task: Task) -> int:
-    """A plug-in's policy reports its own. Ours comes from replaying the pool until it is full."""
-    if (reported := history.ending.get("peak")) is not None:
-        return int(reported)
-    peak, pool = 0, Pool(task.pool.size, task.repairs)
+    """That of the pool that ran. If none did, or it was killed, that of one filled in its place."""
+    if (measured := history.ending.get("peak")) is not None:
+        return int(measured)
+    pool = Pool(task.pool.size, task.repairs)
     for candidate in history.candidates.values():
         pool.add(candidate)
-        if (peak := max(peak, len(pool))) == pool.size:
-            break
-    return peak
+    return pool.peak
+
+
+def _warnings(history: History) -> list[str]:
+    failures = [
+        f"The {name} fails on the test split: {error}"
+        for role, name in (("best", "winner"), ("start", "start"))
+        if (error := history.standings.get(role, {}).get("test_error"))
+    ]
+    return [*failures, *history.warnings.values()]
 
 
 def _spent(history: History) -> Spent:

@@ -1,11 +1,13 @@
 """The screen's part of result.json: its verdict, what it cost, and how it held up."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from evosearch.runs.history import History
+from evosearch.runs.relocation import rebased
 from evosearch.screen.gate import Verdict, reaches, recovery, result_ratio
 from evosearch.search.budget import Cost
 from evosearch.search.policies import Evolution
@@ -62,9 +64,7 @@ def screen_of(history: History, task: Task) -> Screen:
         threshold=task.screen.threshold,
         method=task.screen.frontier,
         registration=history.registration.get("hash"),
-        amended=sorted(
-            {key for later in history.tasks for key in _changes(history.tasks[0], later)}
-        ),
+        amended=sorted(set(_amended(history.openings))),
     )
     if not (verdict := history.verdict):
         return screen
@@ -118,15 +118,25 @@ def _hindsight(verdict: Verdict, history: History) -> Hindsight | None:
     if (ended := winner.get("utility")) is None:
         return None
     evolved = history.candidates[winner["id"]].query.policy == Evolution.name
+    ours, theirs = (history.candidates[n].evaluation.ties for n in (winner["id"], verdict.champion))
+    beat_cheap = evolved and (ended, *ours) > (verdict.cheap, *theirs)
     share = recovery(verdict.floor, verdict.cheap, ended)
-    sufficed = share is None or reaches(share, verdict.threshold)
+    sufficed = not beat_cheap if share is None else reaches(share, verdict.threshold)
     return Hindsight(
-        beat_cheap=evolved and ended > verdict.cheap,
+        beat_cheap=beat_cheap,
         beat_frontier=evolved and ended > verdict.frontier,
         gain=ended - verdict.cheap if evolved else 0,
         cheap_share=share,
         verdict_right=verdict.refused == sufficed,
     )
+
+
+def _amended(openings: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    """A path that has moved with the task's folder has not changed."""
+    for later in openings[1:]:
+        old, new = (Path(opening["origin"]).parent for opening in (openings[0], later))
+        moved = rebased(first := openings[0]["task"], old, new)
+        yield from set(_changes(first, later["task"])) & set(_changes(moved, later["task"]))
 
 
 def _changes(first: Mapping[str, Any], later: Mapping[str, Any]) -> Iterator[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from evosearch.runs.result import Result, Standing
 from evosearch.runs.screening import Hindsight, Screen
 from evosearch.screen.gate import LEAST_QUERIES
+from evosearch.search.budget import TARGET_REACHED
 from evosearch.text import number
 
 MOST_WARNINGS = 5
@@ -14,6 +15,8 @@ UNDEFINED = "Nothing beat the floor: R_screen is undefined, so the screen cannot
 
 def headline(result: Result) -> str:
     screen = result.screen
+    if result.reason == TARGET_REACHED:
+        return "Reached the target."
     return {
         "searched": "Searched, by --force." if screen.refused else "Searched.",
         "passed": "Passed, for want of evidence."
@@ -33,16 +36,28 @@ def outcome(result: Result) -> str:
         return ""
     digits = next((n for n in range(4, 11) if number(ours, n) != number(theirs, n)), 4)
     against = "" if theirs is None else f", against {number(theirs, digits)} for the start"
-    return f"The best candidate scores {number(ours, digits)}{' held out' * held_out}{against}."
+    tie = (
+        ", and wins a tie-break"
+        if best.score == start.score and best.metrics != start.metrics
+        else ""
+    )
+    return (
+        f"The best candidate scores {number(ours, digits)}{' held out' * held_out}{against}{tie}."
+    )
+
+
+def warnings(result: Result) -> Iterator[str]:
+    yield from (f"Warning: {warning}" for warning in result.warnings[:MOST_WARNINGS])
+    if (more := len(result.warnings) - MOST_WARNINGS) > 0:
+        yield f"result.json has {more} more warnings."
 
 
 def findings(result: Result) -> Iterator[str]:
     screen = result.screen
-    yield from result.warnings[:MOST_WARNINGS]
-    if (more := len(result.warnings) - MOST_WARNINGS) > 0:
-        yield f"result.json has {more} more warnings."
     if screen.cheap is not None:
         yield _finding(screen)
+    elif result.reason == TARGET_REACHED:
+        yield "The screen was not needed."
     elif result.verdict == "searched":
         yield "One policy ran alone, without the screen."
     elif result.verdict == "stopped":
@@ -90,15 +105,18 @@ def _finding(screen: Screen) -> str:
 
 def _hindsight(hindsight: Hindsight, screen: Screen) -> Iterator[str]:
     share = hindsight.cheap_share
+    margin = f"by {number(hindsight.gain)}" if hindsight.gain else "on a tie-break"
     if hindsight.beat_cheap:
         yield (
-            f"Evolution beat the cheap tier by {number(hindsight.gain)}, and "
+            f"Evolution beat the cheap tier {margin}, and "
             f"{'beat' if hindsight.beat_frontier else 'did not beat'} the {screen.method} frontier."
         )
     elif share is not None and share < 1:
         yield "Evolution did not make the winner: a baseline did, as the screen continued it."
     else:
         yield "Evolution beat neither the cheap tier nor the frontier."
-    had = "Nothing gained" if share is None else f"The cheap tier had {share:.1%} of the result"
+    had = "Only a tie-break gained" if hindsight.beat_cheap else "Nothing gained"
+    if share is not None:
+        had = f"The cheap tier had {share:.1%} of the result"
     choice = "refusing" if screen.refused else "passing"
     yield f"{had}, so {choice} was {'right' if hindsight.verdict_right else 'wrong'}."

@@ -9,7 +9,7 @@ from pathlib import Path
 import landlockpy
 from landlockpy import AccessFS, AccessNet, Ruleset, Scope
 
-from evosearch.sandbox.rules import Access
+from evosearch.sandbox.rules import Access, Rules
 
 Grant = tuple[str, AccessFS]
 
@@ -40,38 +40,42 @@ def obstacle() -> str | None:
 class Confinement:
     """Prepared once in the warden, so that each child has little left to do."""
 
-    def __init__(self, access: Access) -> None:
+    def __init__(self, rules: Rules) -> None:
         from evosearch.sandbox.syscalls import Filter
 
         abi = landlockpy.abi_version()
         self._scopes = landlockpy.scope_for_abi(abi)
         self._filter = Filter(
-            network=access.network,
+            rules,
             signals_scoped=Scope.SIGNAL in self._scopes,
             sockets_scoped=AccessFS.RESOLVE_UNIX in landlockpy.fs_for_abi(abi),
         )
-        self._system: list[Grant] = []
-        self._grants: list[Grant] = [  # made for each job, as a user's file may be replaced
+        self._capset = ctypes.CDLL(None, use_errno=True).capset
+        self._ruleset: Ruleset | None = None
+        self.grant(Access((), (), ()))
+
+    def grant(self, access: Access) -> None:
+        """For the jobs from now on."""
+        self.writable = access.write
+        self._shared: list[Grant] = [
             *((str(p), AccessFS.READ_DIR) for p in access.list if p.is_dir()),
+            *((str(p), _READ_FOLDER if p.is_dir() else _READ_FILE) for p in access.read),
+        ]
+        self._grants: list[Grant] = [  # made for each job, as a user's file may be replaced
             *((str(p), _WRITE_FOLDER if p.is_dir() else _WRITE_FILE) for p in access.write),
             ("/proc/self", _READ_FOLDER),
         ]
-        for path in access.read:
-            grants = self._grants if any(map(path.is_relative_to, access.list)) else self._system
-            grants.append((str(path), _READ_FOLDER if path.is_dir() else _READ_FILE))
-        self._capset = ctypes.CDLL(None, use_errno=True).capset
-        self._ruleset: Ruleset | None = None
         self._jobs = 0
 
     def prepare(self) -> None:
-        """Call before each fork. Jobs share the system's rules, and each adds its own scratch
+        """Call before each fork. Jobs share the rules for reading, and each adds its own scratch
         folder and /proc entry, which are gone before the next.
         """
         if self._jobs % _JOBS_PER_RULESET == 0:
             if self._ruleset:
                 self._ruleset.close()
             self._ruleset = Ruleset(handled_net=AccessNet.NONE, scoped=self._scopes)
-            _allow(self._ruleset, self._system)
+            _allow(self._ruleset, self._shared)
         self._jobs += 1
 
     def enter(self, scratch: Path) -> int:

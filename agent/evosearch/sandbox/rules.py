@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Access:
-    """All that a confined process can reach, besides its scratch folder."""
+    """All the paths that a confined process can reach, besides its scratch folder."""
 
     read: tuple[Path, ...]  # files, and folders with all that is in them
     list: tuple[Path, ...]  # folders whose names it can see
     write: tuple[Path, ...]
-    network: bool
 
 
 @dataclass(frozen=True)
@@ -19,5 +18,6 @@ class Rules:
     memory: int  # bytes, over all of its processes
     disk: int  # bytes in its scratch folder
     processes: int
+    network: bool
     gpu: bool
-    access: Access | None  # None leaves it unconfined
+    confined: bool

@@ -11,7 +11,8 @@ from collections.abc import Iterator
 import pyseccomp as seccomp
 from pyseccomp import EQ, ERRNO, MASKED_EQ, NE, NOTIFY, Arg
 
-from evosearch.sandbox.broker import CHMODS, GROUPS, SIGNALS
+from evosearch.sandbox.broker import CHMODS, GROUPS, OPENS, SIGNALS, TIMES
+from evosearch.sandbox.rules import Rules
 
 Rule = tuple[int, str | int, *tuple[Arg, ...]]
 
@@ -24,7 +25,7 @@ _REFUSED = {
     """,
     # Landlock does not guard metadata. Copying a file tolerates these answers.
     errno.ENOTSUP: "setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr",
-    0: "utime utimes futimesat utimensat",
+    0: "utime utimes futimesat",
 }
 _NEWER = (452, 463, 466, 469)  # fchmodat2, setxattrat, removexattrat, file_setattr
 _OWN_PROCESS_ONLY = ("prlimit64", "sched_setaffinity", "sched_setscheduler", "sched_setparam")
@@ -36,10 +37,11 @@ _SET_MODE_FILTER, _NEW_LISTENER = 1, 8
 class Filter:
     """Compiled once. What depends on a path or a process goes to the broker."""
 
-    def __init__(self, network: bool, signals_scoped: bool, sockets_scoped: bool) -> None:
+    def __init__(self, limits: Rules, signals_scoped: bool, sockets_scoped: bool) -> None:
         rules = [
             *_always(),
-            *_sockets(network, sockets_scoped),
+            *_sockets(limits, sockets_scoped),
+            *(_opens_for_writing() if limits.gpu else []),
             *([] if signals_scoped else _signals()),
         ]
         compiler = seccomp.SyscallFilter(seccomp.ALLOW)
@@ -67,12 +69,15 @@ def _always() -> Iterator[Rule]:
     yield from ((ERRNO(errno.ENOSYS), number) for number in _NEWER)
     yield from ((ERRNO(errno.EPERM), name, Arg(0, NE, 0)) for name in _OWN_PROCESS_ONLY)
     yield from ((ERRNO(errno.EPERM), "setpriority", Arg(n, NE, 0)) for n in (0, 1))
-    yield from ((NOTIFY, name) for name in (*CHMODS, *GROUPS))
+    yield from ((NOTIFY, name) for name in (*CHMODS, *GROUPS, TIMES))
 
 
-def _sockets(network: bool, scoped: bool) -> Iterator[Rule]:
+def _sockets(limits: Rules, scoped: bool) -> Iterator[Rule]:
     """A Unix socket can reach any service on the machine, unless Landlock scopes its paths."""
-    allowed = [socket.AF_UNIX] * scoped + [socket.AF_INET, socket.AF_INET6] * network
+    allowed = [socket.AF_UNIX] * (scoped or limits.gpu) + [
+        socket.AF_INET,
+        socket.AF_INET6,
+    ] * limits.network
     last = max(allowed, default=0)
     down = ERRNO(errno.ENETDOWN)
     yield down, "socket", Arg(0, seccomp.GT, last)
@@ -81,6 +86,15 @@ def _sockets(network: bool, scoped: bool) -> Iterator[Rule]:
     if not scoped:  # a datagram pair can send to any path
         for kind in (socket.SOCK_DGRAM, socket.SOCK_RAW):
             yield down, "socketpair", Arg(1, MASKED_EQ, 0xF, kind)
+    if limits.gpu and not scoped:  # CUDA's driver needs a SOCK_SEQPACKET one, as few services are
+        for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM, socket.SOCK_RAW):
+            yield down, "socket", Arg(0, EQ, socket.AF_UNIX), Arg(1, MASKED_EQ, 0xF, kind)
+
+
+def _opens_for_writing() -> Iterator[Rule]:
+    for name, path_at in OPENS.items():
+        for mode in (os.O_WRONLY, os.O_RDWR):
+            yield NOTIFY, name, Arg(path_at + 1, MASKED_EQ, os.O_ACCMODE, mode)
 
 
 def _signals() -> Iterator[Rule]:

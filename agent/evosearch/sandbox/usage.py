@@ -15,11 +15,14 @@ def breach(rules: Rules, scratch: Path) -> str | None:
     processes = psutil.Process().children(recursive=True)
     if len(processes) > rules.processes:
         return f"it had over {rules.processes} processes (sandbox.processes)"
-    if _memory(processes, rules.memory) > rules.memory:
-        return f"it used over {rules.memory / 1e6:g} MB of memory (sandbox.memory)"
     if _disk(scratch, processes) > rules.disk:
         return f"it wrote over {rules.disk / 1e6:g} MB of files (sandbox.disk)"
-    return None
+    return memory_breach(rules, _memory(processes, rules.memory))
+
+
+def memory_breach(rules: Rules, used: int) -> str | None:
+    over = used > rules.memory
+    return f"it used over {rules.memory / 1e6:g} MB of memory (sandbox.memory)" if over else None
 
 
 def _memory(processes: list[psutil.Process], limit: int) -> int:

@@ -24,18 +24,20 @@ from typing import Any, NoReturn
 
 import psutil
 
-from evosearch.sandbox import semaphores
 from evosearch.sandbox.broker import Broker
 from evosearch.sandbox.confinement import Confinement
-from evosearch.sandbox.rules import Rules
-from evosearch.sandbox.usage import breach
+from evosearch.sandbox.rules import Access, Rules
+from evosearch.sandbox.site import sitecustomize
+from evosearch.sandbox.usage import breach, memory_breach
 
 Job = Callable[[Connection], None]
 
 TICK = 0.05  # seconds between checks of the limits
-KEPT_OUTPUT = 2048  # bytes
+KEPT_OUTPUT = 900  # bytes
 UNCONFINABLE = "it could not be confined"
+_SCRATCH_VARIABLES = ("TMPDIR", "HOME", "JOBLIB_TEMP_FOLDER", "EVO_SCRATCH")
 _LONG_ENOUGH = 1e6  # seconds
+_RSS_UNIT = 1 if sys.platform == "darwin" else 1024  # bytes
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -60,19 +62,26 @@ class Sandbox:
         self._control.send(list(modules))
         self._control.recv()
 
+    def grant(self, access: Access) -> None:
+        """What the jobs from now on can read and write."""
+        self._control.send(access)
+
     def run[T](self, converse: Callable[[Connection], T], timeout: float) -> T:
         """Start a process and talk to it. It is gone, with its children, when this returns."""
         ours, theirs = Pipe()
+        results: list[T] = []
         self._control.send(timeout)
         with theirs:
             send_handle(self._control, theirs.fileno(), 0)
         try:
             with ours, suppress(EOFError, ConnectionError):
-                return converse(ours)
+                results.append(converse(ours))
         finally:
             self._control.send(None)
-            ending = self._control.recv()
-        raise Died(ending)
+            broken_limit, ending = self._control.recv()
+        if broken_limit or not results:
+            raise Died(broken_limit or ending)
+        return results[0]
 
     @contextmanager
     def off_the_clock(self) -> Iterator[None]:
@@ -91,9 +100,11 @@ class _Warden:
         self._job = job
         self._control = control
         self._released = True
-        self._confinement = rules.access and Confinement(rules.access)
-        if rules.access:
-            semaphores.keep_private()
+        self._confinement = Confinement(rules) if rules.confined else None
+        if rules.confined:
+            sitecustomize.keep_private()
+            path = [str(Path(sitecustomize.__file__).parent), os.environ.get("PYTHONPATH")]
+            os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, path))
         self._temporary = Path(tempfile.gettempdir()).resolve()
         if sys.platform == "linux":  # orphans become our children, so none can slip away
             ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -101,6 +112,9 @@ class _Warden:
     def serve(self) -> None:
         while True:
             order = self._control.recv()
+            if isinstance(order, Access) and self._confinement:
+                self._confinement.grant(order)
+                continue
             if isinstance(order, list):
                 for module in order:
                     with suppress(Exception):
@@ -125,14 +139,14 @@ class _Warden:
         self._released = seconds is None
         return seconds or 0
 
-    def _supervise(self, channel: int, timeout: float, scratch: Path) -> str:
-        """Run one job to its end, and say what that was."""
+    def _supervise(self, channel: int, timeout: float, scratch: Path) -> tuple[str | None, str]:
+        """Run one job to its end. Returns any limit that it broke, and how it ended."""
         if self._confinement:
             try:
                 self._confinement.prepare()
             except OSError as error:
                 os.close(channel)
-                return f"{UNCONFINABLE}: {error}"
+                return f"{UNCONFINABLE}: {error}", ""
         output, sink = os.pipe()
         handover, childs_end = Pipe()
         if (child := os.fork()) == 0:
@@ -143,17 +157,19 @@ class _Warden:
         try:
             with handover, ExitStack() as stack:
                 brokers = []
-                if access := self._rules.access:
-                    brokers.append(Broker(recv_handle(handover), [scratch, *access.write]))
+                if self._confinement:
+                    writable = [scratch, *self._confinement.writable]
+                    brokers.append(Broker(recv_handle(handover), writable))
                     stack.callback(brokers[0].close)
                 stopped = self._watch(child, timeout, scratch, [output, *brokers], printed)
         except EOFError:
             stopped = f"{UNCONFINABLE}: {os.read(output, KEPT_OUTPUT).decode().strip()}"
         finally:
-            code = _end_all(child)
+            code, peak = _end_all(child)
             os.close(output)
             os.close(sink)
-        return stopped or _describe(code, printed)
+        # A check every so often can miss a brief peak, and the outcome must not depend on that.
+        return stopped or memory_breach(self._rules, peak), _describe(code, printed)
 
     def _watch(
         self, child: int, timeout: float, scratch: Path, sources: list[Any], printed: bytearray
@@ -187,10 +203,10 @@ class _Warden:
             os.setsid()
             os.dup2(sink, 1)
             os.dup2(sink, 2)
-            os.environ["TMPDIR"] = os.environ["HOME"] = tempfile.tempdir = str(scratch)
+            tempfile.tempdir = str(scratch)
+            os.environ |= dict.fromkeys(_SCRATCH_VARIABLES, str(scratch))
+            # No rlimit on memory: it would count what threads and drivers map and never touch.
             limits = {resource.RLIMIT_FSIZE: rules.disk, resource.RLIMIT_CORE: 0}
-            if not rules.gpu:  # a GPU's driver maps far more memory than it uses
-                limits[resource.RLIMIT_DATA] = rules.memory
             for limit, most in limits.items():
                 with suppress(ValueError):  # the system's own limit is lower
                     resource.setrlimit(limit, (most, most))
@@ -204,10 +220,10 @@ class _Warden:
             os._exit(1)
 
 
-def _end_all(child: int) -> int:
-    """Kill and reap every descendant. Returns the child's exit code."""
+def _end_all(child: int) -> tuple[int, int]:
+    """Kill and reap every descendant. Returns the child's exit code, and its most memory."""
     _kill(child)
-    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    _, status, usage = os.wait4(child, 0)
     with suppress(ChildProcessError):
         while True:
             os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)  # raises if none is left
@@ -216,7 +232,7 @@ def _end_all(child: int) -> int:
                 _kill(process.pid)
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
-    return code
+    return os.waitstatus_to_exitcode(status), usage.ru_maxrss * _RSS_UNIT
 
 
 def _kill(descendant: int) -> None:
@@ -229,8 +245,8 @@ def _kill(descendant: int) -> None:
 
 def _describe(code: int, printed: bytearray) -> str:
     how = f"it exited with code {code}" if code >= 0 else f"it died: {signal.strsignal(-code)}"
-    lines = printed.decode(errors="replace").strip().splitlines()
-    return f"{how}, after printing {lines[-1][-200:]!r}" if lines else how
+    text = "[...]" * (len(printed) == KEPT_OUTPUT) + printed.decode(errors="replace").strip()
+    return f"{how}, after printing:\n{text}" if text else how
 
 
 def _close_all_but(kept: int) -> None:

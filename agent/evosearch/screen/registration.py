@@ -4,11 +4,13 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 from evosearch.errors import TaskError
 from evosearch.search.problem import Baselines
 from evosearch.task import Task
+from evosearch.task.fields import FUNCTION_FILE
 
 MEASURED_FACTOR = 10  # the paper's frontier gets ten times the screen's queries
 # Scores already in the journal, or the screen's verdict, would no longer hold if these changed.
@@ -68,9 +70,16 @@ def require_unchanged(stored: Mapping[str, Any], task: Task) -> None:
         raise TaskError("other_models can change, but not shrink: each is an arm of this run")
 
 
+def _was_replaced(name: str, registered: Any, now: Any) -> bool:
+    """A function can be given again, and a model's folder can move with its project."""
+    if name == "model.name" and (old := Path(registered)).is_absolute():
+        return not old.exists() and old.name == Path(now).name
+    return bool(FUNCTION_FILE.fullmatch(Path(name).name))
+
+
 def honour(registration: Mapping[str, Any], sources: Mapping[str, Any]) -> Plan:
     """The registered plan, if the scores still mean what they did."""
     for name, digest in registration["sources"].items():
-        if sources.get(name) != digest:
+        if sources.get(name) != digest and not _was_replaced(name, digest, sources.get(name)):
             raise TaskError(f"{name} has changed since this run began: restore it, or start anew")
     return Plan(**registration["plan"])

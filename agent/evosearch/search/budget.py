@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from evosearch.search.candidate import Candidate
+
 
 class Exhausted(Exception):
     """The budget allows no more."""
@@ -12,6 +14,9 @@ class Exhausted(Exception):
     def __init__(self, setting: str, state: str) -> None:
         super().__init__(f"budget.{setting} is {state}")
         self.setting = setting
+
+
+TARGET_REACHED = str(Exhausted("target", "reached"))
 
 
 class Cost(NamedTuple):
@@ -50,6 +55,9 @@ class Budget:
     @property
     def caps_spending(self) -> bool:
         return min(self.cap.tokens, self.cap.dollars) < math.inf
+
+    def is_met_by(self, leader: Candidate | None) -> bool:
+        return leader is not None and leader.utility >= self.target
 
     async def reserve(self, fixed: Cost, unit: Cost, least: int, most: int) -> int:
         """Reserve `fixed` and `most` units, waiting while open reservations may free enough.

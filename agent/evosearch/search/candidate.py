@@ -61,6 +61,11 @@ class Evaluation:
     feedback: str = ""
     improved: Any = None  # a better variant, which takes the genome's place and has these scores
 
+    @property
+    def merit(self) -> tuple[float, ...]:
+        """The one order in which candidates are ranked."""
+        return self.utility, *self.ties
+
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
@@ -81,11 +86,15 @@ class Candidate:
 
     @property
     def merit(self) -> tuple[float, ...]:
-        return self.evaluation.utility, *self.evaluation.ties
+        return self.evaluation.merit
 
     @property
     def viable(self) -> bool:
         return self.utility > FAILED and not self.evaluation.partial
+
+    def beats(self, best: Candidate | None) -> bool:
+        """Whether it takes the place of the best so far. Among equals the earliest stays."""
+        return self.viable and (best is None or self.merit > best.merit)
 
 
 def fittest(candidates: Iterable[Candidate], count: int) -> list[Candidate]:

@@ -48,8 +48,12 @@ class Loop:
         self._failure: Exception | None = None
         self._failures_in_a_row = 0
         self._understood = any(map(_from_a_reply, log.candidates.values()))
+        self._retried: set[str] = set()
+        # Another Python, or another release, may have worked out the stored identities.
+        plain = [c for c in log.candidates.values() if c.identity and not c.evaluation.improved]
+        stale = any(c.identity != problem.identity(c.genome) for c in plain[:1] + plain[-1:])
         for candidate in log.candidates.values():
-            self._remember(candidate)
+            self._remember(candidate, stale)
 
     async def starts(self) -> list[Candidate]:
         """The starting candidates. Scoring them is not a query."""
@@ -58,6 +62,17 @@ class Loop:
             if number not in self.log.candidates:
                 self._record(await self._assess(replace(START, id=number), Proposal(genome)))
         return [self.log.candidates[number] for number in genomes]
+
+    async def retry_failures(self) -> None:
+        """Evaluate again those that a limit stopped. Each takes its own place in the log."""
+
+        async def retry(failed: Candidate) -> None:
+            candidate = await self._assess(failed.query, Proposal(failed.genome, cost=failed.cost))
+            if not candidate.duplicate:
+                self._record(candidate)
+
+        stopped = [c for c in self.log.candidates.values() if self.problem.is_passing(c.evaluation)]
+        await asyncio.gather(*(retry(c) for c in stopped if c.identity and not c.duplicate))
 
     async def run(self, quotas: Quotas) -> None:
         """Run policies until each has had its queries, counting those already in the log."""
@@ -102,7 +117,7 @@ class Loop:
         number = self.log.count + 1
         if number > self.budget.queries:
             return None
-        if self.log.leader and self.log.leader.utility >= self.budget.target:
+        if self.budget.is_met_by(self.log.leader):
             self._failure = Exhausted("target", "reached")
             return None
         for name, _ in (+left).most_common():
@@ -142,6 +157,10 @@ class Loop:
         if proposal.genome is None:
             return Candidate(query, None, Evaluation(error=proposal.error), cost=proposal.cost)
         identity = self.problem.identity(proposal.genome)
+        known = self._known.get(identity)
+        if known and self.problem.is_passing(known) and identity not in self._retried:
+            self._retried.add(identity)
+            del self._known[identity]
         duplicate = identity in self._known or identity in self._evaluating
         if not duplicate:
             work = self.problem.evaluate(proposal.genome)
@@ -157,10 +176,12 @@ class Loop:
         self.log.told(candidate)
         self._remember(candidate)
 
-    def _remember(self, candidate: Candidate) -> None:
-        self._known[candidate.identity] = candidate.evaluation
-        if candidate.evaluation.improved:
-            self._known[self.problem.identity(candidate.genome)] = candidate.evaluation
+    def _remember(self, candidate: Candidate, stale: bool = False) -> None:
+        if candidate.identity and not candidate.duplicate:
+            if not stale:
+                self._known[candidate.identity] = candidate.evaluation
+            if stale or candidate.evaluation.improved:
+                self._known[self.problem.identity(candidate.genome)] = candidate.evaluation
         self.problem.tell(candidate)
 
     def _stop_if_futile(self, candidate: Candidate) -> None:

@@ -90,7 +90,7 @@ class Refinement(Rounds):
 
     def _next_beam(self, children: list[Candidate]) -> list[Candidate]:
         beam = fittest(self._beam + children, self._width)
-        self._stalled = 0 if beam[0].utility > self._beam[0].utility else self._stalled + 1
+        self._stalled = 0 if beam[0].beats(self._beam[0]) else self._stalled + 1
         if self._stalled < self.PATIENCE:
             return beam
         self._stalled = 0
@@ -153,11 +153,11 @@ class Evolution:
         members = self._pool.members
         if child.duplicate or child.evaluation.error:
             return 0
-        if child.viable and (not members or child.merit > members[0].merit):
+        if child.beats(self._pool.best):
             return NEW_BEST
         if not child.viable or any(
             m.evaluation.behaviour == child.evaluation.behaviour for m in members
         ):
             return WORKS
         rivals = [m for m in members if m.id in child.query.parents] + [members[len(members) // 2]]
-        return PROMISING if all(child.utility > m.utility for m in rivals) else NOVEL
+        return PROMISING if all(map(child.beats, rivals)) else NOVEL

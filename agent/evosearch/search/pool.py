@@ -24,7 +24,8 @@ class Pool:
         self.size = size
         self.members: list[Candidate] = []
         self.broken: Candidate | None = None
-        self.stalled = 0  # candidates since the best utility rose
+        self.stalled = 0  # candidates since the last new best
+        self.peak = 0  # the most that it has held
         self._repairs = repairs and size > 1
 
     def __len__(self) -> int:
@@ -40,6 +41,11 @@ class Pool:
             self._admit(candidate)
         if len(self) > self.size:
             del self.members[self._most_redundant()]
+        self.peak = max(self.peak, len(self))
+
+    @property
+    def best(self) -> Candidate | None:
+        return self.members[0] if self.members else None
 
     def select(self, count: int, rng: Random) -> list[Candidate]:
         """Distinct parents, favouring the fit."""
@@ -60,7 +66,7 @@ class Pool:
         return rng.choices(others, weights)[0]
 
     def _admit(self, candidate: Candidate) -> None:
-        if not self.members or candidate.utility > self.members[0].utility:
+        if candidate.beats(self.best):
             self.stalled = 0
         behaviour = candidate.evaluation.behaviour
         if behaviour in (known := [member.evaluation.behaviour for member in self.members]):
@@ -90,7 +96,7 @@ class Leaders(Pool):
     """The fittest alone, which is quicker to keep. Its better half is that of a pool."""
 
     def add(self, candidate: Candidate) -> None:
-        if len(self) < self.size or candidate.utility >= self.members[-1].utility:
+        if len(self) < self.size or candidate.merit >= self.members[-1].merit:
             super().add(candidate)
 
     def _most_redundant(self) -> int:

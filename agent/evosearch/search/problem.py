@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from evosearch.search.budget import Cost
-from evosearch.search.candidate import Candidate, Evaluation, fittest
+from evosearch.search.candidate import FAILED, START, Candidate, Evaluation, fittest
 from evosearch.search.operator import Operator
 from evosearch.search.policies import Policy
 
@@ -69,11 +69,14 @@ class Problem(Protocol):
 
     async def evaluate(self, genome: Any) -> Evaluation: ...
 
+    def is_passing(self, failure: Evaluation) -> bool:
+        """Whether it may be due to a limit or to load, so that another try could succeed."""
+
     def tell(self, candidate: Candidate) -> None:
         """Hear of each candidate in turn, those before a resume too."""
 
     async def validate(self, candidate: Candidate) -> float:
-        """A utility free of the luck that made this candidate a leader."""
+        """A utility free of the luck that made this candidate a leader. It may now fail."""
 
     async def test(self, candidate: Candidate) -> Test: ...
 
@@ -89,9 +92,15 @@ class Problem(Protocol):
 async def champion(
     problem: Problem, candidates: Sequence[Candidate], *incumbents: Candidate
 ) -> tuple[Candidate, float]:
-    """The finalist that validates best, and its validated utility. The start is a last resort."""
-    leaders = fittest((c for c in candidates if c.viable), problem.finalists)
-    finalists = [c for c in leaders if c.utility >= leaders[0].utility - problem.noise]
-    finalists += [c for c in incumbents if c.viable and c not in finalists]
-    validated = [(c, await problem.validate(c)) for c in finalists or candidates[:1]]
-    return max(validated, key=lambda pair: pair[1])
+    """The finalist that validates best, and its validated utility. The start is always one."""
+    viable = [candidate for candidate in candidates if candidate.viable]
+    leaders = fittest(viable, problem.finalists)
+    finalists = fittest((c for c in viable if c.id <= START.id), 1)
+    finalists += [c for c in leaders if c.utility >= leaders[0].utility - problem.noise]
+    finalists += [c for c in incumbents if c.viable]
+    distinct = {c.id: c for c in finalists or candidates[:1]}.values()
+    validated = [(c, await problem.validate(c)) for c in distinct]
+    best = max(validated, key=lambda pair: (pair[1], *pair[0].evaluation.ties))
+    if best[1] == FAILED and (others := [c for c in viable if c not in distinct]):
+        return await champion(problem, others)
+    return best if best[1] > FAILED else (best[0], best[0].utility)

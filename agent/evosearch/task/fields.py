@@ -20,6 +20,8 @@ from pydantic import (
 )
 
 MAX_ITEMS = 100_000  # in one split
+# In which a run keeps an evaluator that was given as a function, with the Python that wrote it.
+FUNCTION_FILE = re.compile(r"pickled-evaluator(?:-(\d+\.\d+)-\w+)?\.py")
 LABEL_METRICS = ("accuracy", "macro_f1")
 METRICS = (*LABEL_METRICS, "exact_match")
 

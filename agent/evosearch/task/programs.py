@@ -14,6 +14,7 @@ from pydantic import (
 
 from evosearch.task.common import Direction, ModelTask, OperatorPrompts
 from evosearch.task.fields import (
+    FUNCTION_FILE,
     Count,
     Evaluator,
     File,
@@ -120,6 +121,11 @@ class ProgramTask(ModelTask):
     def evaluator_file(self) -> Path | None:
         """A function has one once a run has saved it."""
         return self.evaluator if isinstance(self.evaluator, Path) else None
+
+    @property
+    def evaluates_by_function(self) -> bool:
+        file = self.evaluator_file
+        return callable(self.evaluator) or bool(file and FUNCTION_FILE.fullmatch(file.name))
 
     @property
     def code(self) -> list[Path]:

@@ -14,7 +14,7 @@ from rich.text import Text
 from evosearch.runs.history import History, Watcher
 from evosearch.runs.journal import Event
 from evosearch.runs.progress import MILESTONES, Progress
-from evosearch.text import dollars, duration, number, printable
+from evosearch.text import dollars, duration, number, printable, shortened
 
 QUIET_SECONDS = 15  # the longest that piped output stays silent while queries are answered
 
@@ -98,7 +98,7 @@ class _Display(logging.Handler):
             and len(self._reasons) < 8
         ):
             self._reasons.add(reason)  # each kind of failure is shown once
-            return f"query {candidate.id} failed: {error[:240]}"
+            return f"query {candidate.id} failed: {shortened(error, 240)}"
         return ""
 
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 def verdict(result: Result) -> Iterator[str]:
     screen, go_on = result.screen, command("resume", result.folder)
     yield wording.headline(result)
+    yield from wording.warnings(result)
     yield from wording.findings(result)
     if result.verdict == "passed":
         yield f"To search, keeping this work: {go_on}"
