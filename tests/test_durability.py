@@ -108,7 +108,7 @@ def test_a_reply_is_kept_before_it_is_evaluated(serve, program_task, home):
     server = serve(climbing)
     task = program_task(server, evaluator=HANGING, concurrency=1, budget={"queries": 1})
     with running("search", task, "--out", "run"):
-        wait_until(lambda: server.requests and len(left_in(home)) == 3)
+        wait_until(lambda: server.requests and len(left_in(home)) > 4)
     wait_until(lambda: not left_in(home), seconds=10)
     result = evosearch.resume("run", overrides=["sandbox.timeout=0.5"])
     assert (len(server.requests), result.spent.queries, result.spent.failures) == (1, 1, 1)
@@ -126,7 +126,7 @@ def test_an_interruption_waits_for_nothing_and_says_how_to_resume(serve, program
     server = serve(script)
     task = program_task(server, evaluator=HANGING, sandbox={"timeout": 600}, concurrency=2)
     with running("search", task, "--out", "my run") as process:
-        wait_until(lambda: len(server.requests) > 2 and len(left_in(home)) == 3)
+        wait_until(lambda: len(server.requests) > 2 and len(left_in(home)) > 4)
         process.send_signal(stop)
         _, said = process.communicate(timeout=30)
     release.set()

@@ -108,7 +108,7 @@ def test_requests_overlap_up_to_the_concurrency(serve, program_task):
 
 def test_duplicates_are_counted_and_evaluated_once(serve, program_task):
     def script(body):
-        return f"```python\n# {body['seed']}\ndef value( ):\n\n  'Try {body['seed']}.'\n  return (5)\n```"
+        return f"```python\n# {body['seed']}\ndef value( ):\n\n  # Try {body['seed']}.\n  return (5)\n```"
 
     result = evosearch.search(program_task(serve(script), budget={"queries": 10}), force=True)
     assert (result.spent.queries, result.spent.evaluations, result.spent.duplicates) == (10, 1, 9)

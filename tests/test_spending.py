@@ -133,7 +133,7 @@ def test_unusable_replies_stop_the_run_and_one_is_shown(serve, program_task):
     )
     assert done.returncode == 1
     assert (
-        r"unusable. The last: the reply holds no code: 'Try [bold]sorting[/] first. \x1b[2J \u03bb'"
+        r"unusable. The last: the reply is not Python (invalid non-printable character U+001B): 'Try [bold]sorting[/] first. \x1b[2J \u03bb'"
         in done.stderr
     )
     assert len(server.requests) == len(events(Path("run"), "answer")) <= 12

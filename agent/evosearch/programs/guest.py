@@ -6,6 +6,7 @@ Nothing here is trusted. It receives pickles, and can send back only JSON.
 import importlib.util
 import json
 import os
+import pickle
 import pkgutil  # noqa: F401  (or runpy would import it anew for every candidate)
 import random
 import subprocess
@@ -62,6 +63,15 @@ def serve(channel: Connection) -> None:
         guest.run()
     except BaseException as error:
         guest.send(ERROR, describe(error, *guest.paths).replace(f"{guest.home}/", ""))
+
+
+def warm_up() -> None:
+    """Fills the caches that every candidate's process would otherwise fill for itself."""
+    for result in [1, 0.5, {"score": 0.5, "metric": 1, "text": ""}] * 8:
+        json.dumps(outputs.encoded(Report.of(result).plain()))
+        pickle.loads(pickle.dumps(Path.cwd() / "name")).parent.is_relative_to("/")
+        importlib.util.spec_from_file_location("name", Path("name.py"))
+        seed(0)
 
 
 class _Guest:

@@ -310,6 +310,7 @@ def main() -> None:
     evaluator = evaluator or Path("command").absolute()
     sys.path[:0] = [str(evaluator.parent), str(Path.cwd())]
     provide_stand_ins()
+    guest.warm_up()
     sandbox = Sandbox(rules, guest.serve)
     brief: Brief = parent.recv()  # only now, or each candidate's memory would hold the instances
     _exit_with_parent(lifeline)

@@ -178,9 +178,11 @@ class Python(Language):
         """Only copies of the frozen code beside it go, and only imports that it lacks come."""
         code = _without_copies(code, before, after)
         frozen = f"{before}\n{after}"
+        had = [s for s in statements_of(start) if isinstance(s, IMPORTS)]
+        if not (had or any(name in code for name in _LIBRARIES)):
+            return code
         missing = self.unresolved(code) | self.unresolved(frozen)
         missing -= syntax.bound(statements_of(frozen)) | syntax.bound(statements_of(code))
-        had = [s for s in statements_of(start) if isinstance(s, IMPORTS)]
         imports = [ast.unparse(s) for s in had if syntax.bound([s]) & missing]
         if missing := missing - syntax.bound(had):
             imports += [ast.unparse(s) for s in had if s.names[0].name == "*"]

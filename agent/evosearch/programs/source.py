@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from evosearch.errors import TaskError
@@ -48,7 +49,8 @@ class Frame:
     indent: str = ""
 
     @classmethod
-    def all(cls, text: str) -> list[Frame]:
+    @lru_cache(64)  # each reply looks at its parent many times over
+    def all(cls, text: str) -> Sequence[Frame]:
         """One for each block. A text without markers is one block."""
         markers = list(MARKER.finditer(text))
         if [marker[1] for marker in markers] != [START, END] * (len(markers) // 2):

@@ -35,7 +35,6 @@ Job = Callable[[Connection], None]
 TICK = 0.05  # seconds between checks of the limits
 KEPT_OUTPUT = 900  # bytes
 UNCONFINABLE = "it could not be confined"
-_SCRATCH_VARIABLES = ("TMPDIR", "HOME", "JOBLIB_TEMP_FOLDER", "EVO_SCRATCH")
 _LONG_ENOUGH = 1e6  # seconds
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024  # bytes
 _PR_SET_CHILD_SUBREAPER = 36
@@ -203,8 +202,7 @@ class _Warden:
             os.setsid()
             os.dup2(sink, 1)
             os.dup2(sink, 2)
-            tempfile.tempdir = str(scratch)
-            os.environ |= dict.fromkeys(_SCRATCH_VARIABLES, str(scratch))
+            os.environ["TMPDIR"] = os.environ["HOME"] = tempfile.tempdir = str(scratch)
             # No rlimit on memory: it would count what threads and drivers map and never touch.
             limits = {resource.RLIMIT_FSIZE: rules.disk, resource.RLIMIT_CORE: 0}
             for limit, most in limits.items():

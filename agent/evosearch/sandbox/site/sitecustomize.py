@@ -21,7 +21,7 @@ _pages: Any = []  # they must outlive their semaphores
 
 
 def _file(name: str) -> str:
-    return f"{os.environ['EVO_SCRATCH']}/.shm-{name.lstrip('/')}"
+    return f"{os.environ['HOME']}/.shm-{name.lstrip('/')}"
 
 
 def _open(name: str, flags: int, mode: int = 0o600) -> int:
