@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from contextlib import closing
 from pathlib import Path
 
-from judging import scores
+from scoring import scores
 
 from evosearch.runs.history import History
 from evosearch.runs.journal import Journal

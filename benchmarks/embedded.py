@@ -18,11 +18,11 @@ import torch
 import transformers
 from random_search import Vllm
 
-from evosearch.models.backends import load
+from evosearch.models.backends import load_all
 from evosearch.models.base import Model, Request
-from evosearch.models.embedded import Embedded
-from evosearch.models.hardware import fastest_dtype, keep_freed_memory
 from evosearch.models.labels import shared_length
+from evosearch.models.local.embedded import Embedded
+from evosearch.models.local.hardware import fastest_dtype, keep_freed_memory
 from evosearch.task import ModelSettings
 
 SETS, SHOTS, ITEMS = 4, 8, 48
@@ -115,7 +115,7 @@ async def main(data: str, name: str = "HuggingFaceTB/SmolLM2-135M-Instruct", url
     tokens = await run(generate_plainly, name, prompts)
     rates["transformers"] = tokens / (time.perf_counter() - began)
     if url:
-        served = load(ModelSettings(name=name, base_url=url, temperature=0), REPLIES)
+        served = load_all([ModelSettings(name=name, base_url=url, temperature=0)], REPLIES)[0]
         rates["vLLM"] = await generation_rate(served, prompts)
     report("Tokens a second", rates)
     theirs.shutdown()

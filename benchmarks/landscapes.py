@@ -1,4 +1,4 @@
-"""Simulated landscapes for judging the screen. No model is involved.
+"""Simulated landscapes for scoring the screen. No model is involved.
 
 On a line, a candidate is its own score. The rest are classic search spaces with real crossover.
 """

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from judging import scores
+from scoring import scores
 
 import evosearch
 

@@ -17,9 +17,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from judging import scores
+from scoring import scores
 
-from evosearch.comparing.table import Estimate, reach
+from evosearch.results.comparing.table import Estimate, reach
 from evosearch.runs.journal import Journal
 
 HERE = Path(__file__).absolute().parent

@@ -14,10 +14,10 @@ import time
 from pathlib import Path
 from statistics import median
 
-from evosearch.programs.judge import Case
-from evosearch.programs.panel import Panel
-from evosearch.programs.secrets import Secrets
-from evosearch.runs import journal
+from evosearch.execution.evaluator_process import Case
+from evosearch.execution.local_executor import LocalExecutor
+from evosearch.execution.secrets import Secrets
+from evosearch.programs.scoring import setup_of
 from evosearch.task import ProgramTask
 
 ROUNDS, IN_A_ROW = 4, 50
@@ -26,7 +26,7 @@ EVALUATOR = (
 )
 
 
-def panel(home: Path, confine: bool) -> Panel:
+def executor_in(home: Path, confine: bool) -> LocalExecutor:
     files = {"program": home / "start.py", "evaluator": home / "evaluator.py"}
     settings = {
         "kind": "program",
@@ -35,21 +35,22 @@ def panel(home: Path, confine: bool) -> Panel:
         "sandbox": {"confine": confine},
     }
     task = ProgramTask.model_validate(settings | files)
-    return Panel(task, home, Secrets(task, journal.FILE), size=1)
+    setup = setup_of(task, home)
+    return LocalExecutor(setup, Secrets(setup, set()), size=1)
 
 
 async def main(home: Path) -> None:
     (home / "start.py").write_text("VALUE = 0")
     (home / "evaluator.py").write_text(EVALUATOR)
-    panels = {"confined": panel(home, True), "unconfined": panel(home, False)}
-    times: dict[str, list[float]] = {name: [] for name in [*panels, "fresh interpreter"]}
-    for judges in panels.values():
-        await judges.open(None)
+    executors = {"confined": executor_in(home, True), "unconfined": executor_in(home, False)}
+    times: dict[str, list[float]] = {name: [] for name in [*executors, "fresh interpreter"]}
+    for executor in executors.values():
+        await executor.open(None)
     for _ in range(ROUNDS):
         for name, number in itertools.product(times, range(IN_A_ROW)):
             began = time.perf_counter()
-            if name in panels:
-                outcome = await panels[name].evaluate(Case({"start.py": f"VALUE = {number}"}))
+            if name in executors:
+                outcome = await executors[name].evaluate(Case({"start.py": f"VALUE = {number}"}))
                 assert outcome.evaluation.utility == number, outcome
             else:
                 subprocess.run([sys.executable, "-c", "import numpy"], check=True)
@@ -57,8 +58,8 @@ async def main(home: Path) -> None:
     for name, seconds in times.items():
         ratio = median(seconds) / median(times["confined"])
         print(f"{name:18} {median(seconds) * 1000:6.2f} ms  {ratio:5.2f}x")
-    for judges in panels.values():
-        judges.close()
+    for executor in executors.values():
+        executor.close()
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import evosearch
-from evosearch.bundled import bundled
+from evosearch.task.bundled import bundled
 
 
 def row(run: Path) -> str:

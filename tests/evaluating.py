@@ -5,11 +5,11 @@ import textwrap
 from pathlib import Path
 from types import SimpleNamespace
 
-from evosearch.models.meter import Meter
-from evosearch.programs.judge import Case
-from evosearch.programs.problem import ProgramProblem
-from evosearch.search.candidate import START, Candidate, Evaluation
-from evosearch.taskfile import load_task
+from evosearch.evolution.candidate import START, Candidate, Evaluation
+from evosearch.execution.evaluator_process import Case
+from evosearch.plugins.context import RunContext
+from evosearch.programs.plugin import Programs
+from evosearch.task.file import load_task
 
 WHOLE = """
 import runpy
@@ -23,22 +23,19 @@ def evaluate(task_file, *programs, overrides=(), test=False):
 
     async def run():
         task = load_task(task_file, ["rescore=0", *overrides])
-        meter = Meter(
-            SimpleNamespace(continues=False), task.model, None, SimpleNamespace(memo={}), 1
-        )
-        problem = ProgramProblem(
-            task, task_file.parent, lambda settings: meter, None, "journal.sqlite", Path("task")
-        )
+        plugin = Programs(task=task, home=task_file.parent, snapshot=Path("task"))
+        for operator in plugin.make_operators():
+            operator.model = SimpleNamespace(begins_replies=False)
         try:
-            await problem.open()
+            await plugin.open_run(RunContext([], {}, tuple, 1, task.sign, 1, None))
             if test:
-                [start] = problem.starts
-                tested = await problem.test(Candidate(START, start, Evaluation()))
-                case = Case(problem._layout.files(start), "test")
-                return [tested, await problem._scorer.judge(case)]
-            return [await problem.evaluate(textwrap.dedent(program)) for program in programs]
+                [start] = plugin.starts()
+                tested = await plugin.test_candidate(Candidate(START, start, Evaluation()))
+                case = Case(plugin._program.files(start), "test")
+                return [tested, await plugin._scorer.run(case)]
+            return [await plugin.evaluate_genome(textwrap.dedent(program)) for program in programs]
         finally:
-            problem.close()
+            plugin.close_run()
 
     return asyncio.run(run())
 

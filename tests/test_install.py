@@ -40,10 +40,20 @@ def test_init_then_search(source, serve):
     run("uv", "pip", "install", "--quiet", "-p", "env", "--constraint", "pins", source())
     [package] = Path("env").glob("lib/*/site-packages/evosearch")
     assert (package / "py.typed").exists()
+    assert not (package.parent / "torch").exists()
+    assert sum(file.stat().st_size for file in Path("env").rglob("*") if file.is_file()) < 10**9
 
     reply = "def minutes(distance, stops):\n    return distance + 3.{} * stops + 9"
     server = serve(lambda body: completion(reply.format(body["seed"])))
     run("env/bin/evo", "init", "program", "mine")
+    refused = subprocess.run(["env/bin/evo", "search", "mine"], capture_output=True, text=True)
+    [line] = refused.stderr.splitlines()
+    assert (refused.returncode, "pip install" in line, "evosearch[local] @ " in line) == (
+        2,
+        True,
+        True,
+    )
+    assert not list(Path("runs").iterdir())
     settings = "--set", f"model.base_url={server.url}", "--set", "budget.queries=16"
     result = json.loads(run("env/bin/evo", "search", "mine", "--json", "--out", "run", *settings))
     assert result["best"]["test_score"] < result["start"]["test_score"]

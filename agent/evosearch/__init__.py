@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any
 from evosearch.errors import Interrupted, RunError, Stopped, TaskError
 
 if TYPE_CHECKING:
-    from evosearch.api import check, load, report, resume, search
-    from evosearch.comparing.contest import compare
-    from evosearch.runs.progress import Progress
-    from evosearch.runs.result import Result
+    from evosearch.api import check, compare, load, report, resume, search
+    from evosearch.results.progress import Progress
+    from evosearch.results.result import Result
     from evosearch.screen.elsewhere import gate
     from evosearch.task import ExemplarTask, PluginTask, ProgramTask
 
@@ -31,26 +30,15 @@ __all__ = [
     "resume",
     "search",
 ]
-_HOMES = {
-    "compare": "comparing.contest",
-    "gate": "screen.elsewhere",
-    "Progress": "runs.progress",
-    "Result": "runs.result",
-    **dict.fromkeys(["ExemplarTask", "PluginTask", "ProgramTask"], "task"),
-}
 
 
 def __getattr__(name: str) -> Any:
     """Imports wait until they are needed, so that `evo --help` is quick."""
-    if name in __all__:
-        return getattr(import_module(f"evosearch.{_HOMES.get(name, 'api')}"), name)
-    raise AttributeError(name)
+    if name not in __all__:
+        raise AttributeError(name)
+    home = "task" if name.endswith("Task") else "screen.elsewhere" if name == "gate" else "api"
+    return getattr(import_module(f"evosearch.{home}"), name)
 
 
 def __dir__() -> list[str]:
     return __all__
-
-
-# `search` is also a subpackage, whose first import would bind it over the function.
-import_module("evosearch.search")
-del globals()["search"]

@@ -1,32 +1,34 @@
 """The public functions: starting, resuming and checking runs, and reading them back."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
-from evosearch import keys
-from evosearch.blocking import wait_for
-from evosearch.engine import Engine
 from evosearch.errors import Interrupted, RunError, Stopped, TaskError
-from evosearch.forecast import Check
-from evosearch.reporting.page import write_report
+from evosearch.results.check import Check
+from evosearch.results.delivery import deliver
+from evosearch.results.progress import MILESTONES, Progress
+from evosearch.results.records import Record, records
+from evosearch.results.report.page import write_report
+from evosearch.results.result import Result
+from evosearch.results.stored import reading
 from evosearch.runs import folder as folders
+from evosearch.runs.engine import Engine
 from evosearch.runs.history import History, Watcher
-from evosearch.runs.journal import Event, Journal
-from evosearch.runs.progress import MILESTONES, Progress
-from evosearch.runs.records import Record, records
+from evosearch.runs.journal import FILE, Event, Journal
+from evosearch.runs.kinds import class_of
 from evosearch.runs.relocation import relocated
-from evosearch.runs.result import Result
-from evosearch.runs.stored import reading
 from evosearch.screen.registration import require_unchanged
-from evosearch.task import PluginTask, ProgramTask, Task
-from evosearch.taskfile import load_task, revise_task
+from evosearch.task import Task, keys
+from evosearch.task.file import load_task, revise_task
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from evosearch.results.comparing.table import Table
 
 StrPath = str | PathLike[str]
 TaskLike = StrPath | Task | Mapping[str, Any]
@@ -43,7 +45,7 @@ def search(
     on_progress: Callback | None = None,
 ) -> Result:
     """Screen the task, and search unless the screen refuses. `overrides` are as for `--set`."""
-    return begin(task, out, overrides, _watcher(on_progress), force, screen_only)
+    return begin(*settings_of(task, overrides), out, _watcher(on_progress), force, screen_only)
 
 
 def resume(
@@ -65,10 +67,31 @@ def check(task: TaskLike, *, overrides: Iterable[str] = (), sample: bool = False
     """Score the start and estimate a run. With `sample`, a server is also timed."""
     settings, origin = settings_of(task, overrides)
     with TemporaryDirectory() as scratch, closing(Journal(folder := Path(scratch))) as store:
-        engine = Engine(
-            _with_files(settings, origin, folder), origin.parent, folder, History(store)
-        )
-        return wait_for(engine.check(sample))
+        settings, history = _recordable(settings, origin, folder), History(store)
+        found = Engine(settings, origin.parent, folder, history).check(sample)
+        return Check.of(settings, *found, history.committed)
+
+
+def compare(
+    task: TaskLike,
+    out: StrPath | None = None,
+    policies: Sequence[str] | None = None,
+    seeds: int = 3,
+    *,
+    epsilon: float | None = None,
+    overrides: Iterable[str] = (),
+    watcher: Watcher | None = None,
+) -> Table:
+    """Each run gets the task's whole budget and no screen. Seeds count up from the task's own."""
+    from evosearch.results.comparing.contest import contest
+
+    def run_one(seeded: Task, run: Path, policy: str) -> Result:
+        if (run / FILE).exists():
+            return reopen(run, [f"budget={seeded.budget.model_dump_json()}"], watcher)
+        return begin(seeded, origin, run, watcher, policy=policy)
+
+    settings, origin = settings_of(task, overrides)
+    return contest(settings, origin, Path(out) if out else None, policies, seeds, epsilon, run_one)
 
 
 def report(run: StrPath) -> Path:
@@ -95,21 +118,19 @@ def settings_of(task: TaskLike, overrides: Iterable[str]) -> tuple[Task, Path]:
 
 
 def begin(
-    task: TaskLike,
+    settings: Task,
+    origin: Path,
     out: StrPath | None,
-    overrides: Iterable[str],
     watcher: Watcher | None,
     force: bool = False,
     screen_only: bool = False,
     policy: str | None = None,
 ) -> Result:
     """Start a run. A `policy` runs alone, in place of the screen and the search."""
-    settings, origin = settings_of(task, overrides)
-    if isinstance(settings, PluginTask) and not screen_only:
-        policy = policy or settings.policy
+    policy = policy or (None if screen_only else getattr(settings, "policy", None))
     opening = {"origin": str(origin), "force": force, "screen_only": screen_only, "policy": policy}
     with folders.fresh(origin, None if out is None else Path(out)) as (folder, history):
-        settings, opening["run"] = _with_files(settings, origin, folder), str(folder.resolve())
+        settings, opening["run"] = _recordable(settings, origin, folder), str(folder.resolve())
         history.record("task", **opening, task=settings.model_dump(mode="json"))
         return _run(settings, opening, folder, history, watcher)
 
@@ -129,10 +150,10 @@ def reopen(
         task = revise_task(opening["task"], origin := Path(opening["origin"]), overrides)
         require_unchanged(opening["task"], task)
         if evaluator:
-            if not (isinstance(task, ProgramTask) and task.evaluates_by_function):
+            if not getattr(task, "evaluates_by_function", False):
                 raise TaskError("this run's evaluator is not a function, so none can replace it")
             task = task.model_copy(update={"evaluator": evaluator})
-        task = _with_files(task, origin, folder)
+        task = _recordable(task, origin, folder)
         if task.budget.queries < (asked := history.count):
             raise TaskError(f"budget.queries counts the whole run, which has asked for {asked}")
         reopening = {
@@ -145,14 +166,9 @@ def reopen(
         return _run(task, reopening, folder, history, watcher)
 
 
-def _with_files(task: Task, origin: Path, folder: Path) -> Task:
-    """The task as a run can record it: with any function in a file, and with no key."""
-    if isinstance(task, ProgramTask) and task.evaluates_by_function:
-        from evosearch.runs import function
-
-        if callable(task.evaluator):
-            task = function.saved(task, task.evaluator, origin.parent.resolve(), folder)
-        function.require_loadable(task)
+def _recordable(task: Task, origin: Path, folder: Path) -> Task:
+    home, snapshot = origin.parent.resolve(), folder / folders.SNAPSHOT
+    task = cast(Task, class_of(task).recordable_task(task, home, snapshot))
     if keys.found_in(task.model_dump_json(), "", keys.configured(task.models)):
         raise TaskError("the task holds an API key, and runs record it: use model.api_key_env")
     return task
@@ -172,7 +188,7 @@ def _run(
     history.watcher = watcher
     engine = Engine(task, Path(opening["origin"]).parent, folder, history)
     try:
-        return engine.deliver(*wait_for(engine.run(opening)))
+        return deliver(task, history, folder, engine.finish(*engine.run(opening)))
     except (Exception, KeyboardInterrupt) as error:
         if not engine.began or (isinstance(error, TaskError) and not history.usage):
             raise  # a check failed, before anything was spent
@@ -180,7 +196,7 @@ def _run(
         reason = "interrupted" if interrupted else str(error)
         result = None
         with suppress(OSError, RunError):  # a full disk may be why we are here
-            result = engine.deliver("stopped", reason)
+            result = deliver(task, history, folder, engine.finish("stopped", reason))
         if isinstance(error, RunError | TaskError | OSError | KeyboardInterrupt):
             raise (Interrupted if interrupted else Stopped)(reason, folder, result) from error
         raise

@@ -3,23 +3,21 @@
 import json
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from evosearch import bundled
 from evosearch.errors import Unfinished
-from evosearch.terminal.process import exit_codes, say, watched
-from evosearch.text import command
+from evosearch.results.terminal.process import command, exit_codes, say, watched
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
+    from evosearch.results.result import Result
     from evosearch.runs.history import Watcher
-    from evosearch.runs.result import Result
 
 app = typer.Typer(
     help="Evolutionary search with an LLM, behind a screen that says whether it is worth it.",
@@ -41,6 +39,12 @@ Force = Annotated[bool, typer.Option("--force", help="Search even if the screen 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of a summary.")]
 
 
+def _bundled_tasks() -> list[tuple[str, str]]:
+    from evosearch.task.bundled import tasks
+
+    return list(tasks().items())
+
+
 @app.callback()
 def _any_command() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
@@ -53,7 +57,7 @@ def init(
         typer.Argument(
             metavar="[NAME]",
             help="A bundled task.",
-            autocompletion=lambda: list(bundled.tasks().items()),
+            autocompletion=_bundled_tasks,
         ),
     ] = None,
     folder: Annotated[
@@ -62,10 +66,11 @@ def init(
 ) -> None:
     """List the bundled tasks, or copy one. Never overwrites a file."""
     if name is None:
-        listed = (f"  {task:21}{about}" for task, about in bundled.tasks().items())
+        listed = (f"  {task:21}{about}" for task, about in _bundled_tasks())
         print("Copy one of these with: evo init NAME DIR", *listed, sep="\n")
         return
-    from evosearch.taskfile import json_schema
+    from evosearch.task import bundled
+    from evosearch.task.file import json_schema
 
     with exit_codes(os_error=2):
         bundled.copy_task(name, folder := folder or Path(name), json.dumps(json_schema(), indent=1))
@@ -84,7 +89,7 @@ def check(
 ) -> None:
     """Score the start, show the first prompt, and estimate the cost."""
     from evosearch import api
-    from evosearch.terminal.summary import checked
+    from evosearch.results.terminal.summary import checked
 
     with watched():
         found = api.check(task, overrides=overrides or (), sample=sample)
@@ -100,9 +105,7 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Screen a task, then search if that is worth it."""
-    from evosearch import api
-
-    _run(partial(api.begin, task, out, overrides or (), force=force), as_json)
+    _run(partial(_begin, task, out, overrides or (), force, False), as_json)
 
 
 @app.command()
@@ -114,9 +117,7 @@ def screen(
     as_json: AsJson = False,
 ) -> None:
     """Run the screen alone."""
-    from evosearch import api
-
-    _run(partial(api.begin, task, out, overrides or (), force=force, screen_only=True), as_json)
+    _run(partial(_begin, task, out, overrides or (), force, True), as_json)
 
 
 @app.command()
@@ -138,8 +139,8 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Summarise a run, or print a candidate and its prompt."""
-    from evosearch.runs.stored import reading
-    from evosearch.terminal.summary import described, summary
+    from evosearch.results.stored import reading
+    from evosearch.results.terminal.summary import described, summary
 
     with exit_codes(), reading(run) as stored:
         if query is None:
@@ -177,13 +178,13 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Run policies side by side, at equal budget, over seeds."""
-    from evosearch.comparing import contest
-    from evosearch.terminal.comparison import tabulated
+    from evosearch import api
+    from evosearch.results.terminal.comparison import tabulated
 
-    names = policies.replace(",", " ").split() if policies else contest.POLICIES
+    names = policies.replace(",", " ").split() if policies else None
     try:
         with watched() as watcher:
-            table = contest.compare(
+            table = api.compare(
                 task, out, names, seeds, epsilon=epsilon, overrides=overrides or (), watcher=watcher
             )
     except Unfinished as stop:
@@ -202,8 +203,8 @@ def gate(
     as_json: AsJson = False,
 ) -> None:
     """Apply the screen's rule to results measured elsewhere."""
+    from evosearch.results.terminal.verdict import ruling
     from evosearch.screen import elsewhere
-    from evosearch.terminal.verdict import ruling
 
     with exit_codes():
         ruled = elsewhere.gate(results, threshold, "minimize" if minimize else "maximize")
@@ -213,13 +214,26 @@ def gate(
 @app.command()
 def schema() -> None:
     """Print the JSON Schema of task files."""
-    from evosearch.taskfile import json_schema
+    from evosearch.task.file import json_schema
 
     print(json.dumps(json_schema(), indent=1))
 
 
+def _begin(
+    task: Path,
+    out: Path | None,
+    overrides: Iterable[str],
+    force: bool,
+    alone: bool,
+    watcher: Watcher,
+) -> Result:
+    from evosearch import api
+
+    return api.begin(*api.settings_of(task, overrides), out, watcher, force, screen_only=alone)
+
+
 def _run(start: Callable[[Watcher], Result], as_json: bool) -> None:
-    from evosearch.terminal.summary import summary
+    from evosearch.results.terminal.summary import summary
 
     shown = _json if as_json else summary
     try:

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evosearch.exemplars.data import Example, Splits
-from evosearch.exemplars.examiner import Response
 from evosearch.exemplars.metrics import (
     LABEL_METRICS,
     UNANSWERED,
@@ -17,6 +16,7 @@ from evosearch.exemplars.metrics import (
     exact_match,
     own_metric,
 )
+from evosearch.exemplars.prompt_scorer import Response
 from evosearch.models.base import NOT_CHOSEN, Model, Prompt, Reader, without_reasoning
 from evosearch.models.completions import Completions
 from evosearch.task import ExemplarTask

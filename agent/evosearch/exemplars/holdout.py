@@ -6,13 +6,13 @@ from functools import cache
 from itertools import compress
 from typing import Any
 
+from evosearch.evolution.budget import NOTHING, Cost
 from evosearch.exemplars.data import Example, Splits
-from evosearch.exemplars.examiner import Examiner, Response
 from evosearch.exemplars.grading import Grader
 from evosearch.exemplars.metrics import Floats
 from evosearch.exemplars.prompt import ExemplarSet
+from evosearch.exemplars.prompt_scorer import PromptScorer, Response
 from evosearch.exemplars.racing import balanced
-from evosearch.search.budget import NOTHING, Cost
 from evosearch.task import ExemplarTask
 
 CALIBRATION_ITEMS = 64  # of the validation split
@@ -20,11 +20,11 @@ CALIBRATION_ITEMS = 64  # of the validation split
 
 class Holdout:
     def __init__(
-        self, task: ExemplarTask, splits: Splits, examiner: Examiner, grader: Grader
+        self, task: ExemplarTask, splits: Splits, scorer: PromptScorer, grader: Grader
     ) -> None:
         self._task = task
         self._splits = splits
-        self._examiner = examiner
+        self._scorer = scorer
         self._grader = grader
         self._item_bounds = cache(self._bounds_with)
         # So that calibration sees the rare labels too.
@@ -35,17 +35,17 @@ class Holdout:
         responses = [
             response
             for part in (items[:CALIBRATION_ITEMS], items[CALIBRATION_ITEMS:])
-            for response in await self._examiner.responses(exemplars, part, "validation")
+            for response in await self._scorer.responses(exemplars, part, "validation")
         ]
         offsets = await self._offsets(exemplars) if self._task.calibrate else None
         return self._grader.grade(*_answered(responses, items), offsets).score
 
     async def test(self, exemplars: ExemplarSet) -> tuple[float, dict[str, Any]]:
         """The score, and the readings that a comparison needs: as it is, and calibrated."""
-        asked = await self._examiner.responses(exemplars, self._splits.test, "test")
+        asked = await self._scorer.responses(exemplars, self._splits.test, "test")
         responses, items = _answered(asked, self._splits.test)
         grades = {False: self._grader.grade(responses, items, None)}
-        findings: dict[str, Any] = {"scoring": self._examiner.reader.method}
+        findings: dict[str, Any] = {"scoring": self._scorer.reader.method}
         findings["left_out"] = [place for place, response in enumerate(asked) if response is None]
         calibrable = self._grader.offsets(responses, items) is not None
         if calibrable and (offsets := await self._offsets(exemplars)) is not None:
@@ -71,20 +71,20 @@ class Holdout:
         """An estimate for so many sets, and for the zero-shot prompt on both splits."""
         validation, test = len(self._splits.validation), len(self._splits.test)
         shown = validated * validation + tested * test + min(validation, CALIBRATION_ITEMS)
-        few_shot, zero_shot = self._item_bounds(self._examiner.reader.room)
+        few_shot, zero_shot = self._item_bounds(self._scorer.reader.room)
         bound = NOTHING.plus(few_shot, shown).plus(zero_shot, validation + test)
-        estimate = self._examiner.estimate(bound, shown + validation + test)
+        estimate = self._scorer.estimate(bound, shown + validation + test)
         # The last request must fit as it is reserved, which is more than it will cost.
-        return estimate.plus(few_shot, self._examiner.reader.batch)
+        return estimate.plus(few_shot, self._scorer.reader.batch)
 
     def _bounds_with(self, room: int) -> list[Cost]:
         """For one item, with exemplars and without. They change only with the reader's `room`."""
         sample = self._splits.validation[:32]
-        return [self._examiner.bound(shown, sample) for shown in (range(self._task.shots), ())]
+        return [self._scorer.bound(shown, sample) for shown in (range(self._task.shots), ())]
 
     async def _offsets(self, exemplars: ExemplarSet) -> Floats | None:
         items = self._validation[:CALIBRATION_ITEMS]
-        responses = await self._examiner.responses(exemplars, items, "validation")
+        responses = await self._scorer.responses(exemplars, items, "validation")
         return self._grader.offsets(*_answered(responses, items))
 
 

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
 
+from evosearch.evolution.candidate import Candidate, Query
+from evosearch.evolution.memo import Memo
+from evosearch.evolution.operator import Operator, Proposal
 from evosearch.exemplars.prompt import ExemplarSet
 from evosearch.exemplars.surrogate import Surrogate
-from evosearch.models.meter import Meter
-from evosearch.search.candidate import Candidate, Query
-from evosearch.search.operator import Operator, Proposal
 
 OPTIONS = 256
 
@@ -19,11 +19,15 @@ class Guided(Operator):
     arity: int
     move: Callable[..., ExemplarSet]  # of a random generator and the parents
     surrogate: Surrogate
-    meter: Meter
+    memo: Callable[[], Memo]
+    in_search: bool
+    in_screen = False
 
     async def propose(self, query: Query, parents: Sequence[Candidate]) -> Proposal:
         sets = [parent.genome for parent in parents]
-        return Proposal(self.meter.decide(query.key, lambda: self._best(Random(query.seed), sets)))
+        if query.key not in (memo := self.memo()):  # a resume must score the same one
+            memo[query.key] = self._best(Random(query.seed), sets)
+        return Proposal(memo[query.key])
 
     def _best(self, rng: Random, parents: Sequence[ExemplarSet]) -> ExemplarSet:
         drawn = [tuple(self.move(rng, *parents)) for _ in range(OPTIONS)]
@@ -33,7 +37,9 @@ class Guided(Operator):
         return list(chosen)
 
 
-def guided_moves(candidates: int, shots: int, surrogate: Surrogate, meter: Meter) -> list[Operator]:
+def guided_moves(
+    candidates: int, shots: int, surrogate: Surrogate, memo: Callable[[], Memo], in_search: bool
+) -> list[Operator]:
     def draw(rng: Random) -> ExemplarSet:
         return rng.sample(range(candidates), shots)
 
@@ -53,9 +59,9 @@ def guided_moves(candidates: int, shots: int, surrogate: Surrogate, meter: Meter
         return list(dict.fromkeys([*by_position, *parents[0]]))[:shots]
 
     moves = [
-        Guided("draw", 0, draw, surrogate, meter),
-        Guided("swap", 1, swap, surrogate, meter),
-        Guided("reorder", 1, reorder, surrogate, meter),
-        Guided("crossover", 2, crossover, surrogate, meter),
+        Guided("draw", 0, draw, surrogate, memo, in_search),
+        Guided("swap", 1, swap, surrogate, memo, in_search),
+        Guided("reorder", 1, reorder, surrogate, memo, in_search),
+        Guided("crossover", 2, crossover, surrogate, memo, in_search),
     ]
     return [move for move in moves if shots > 1 or move.name in ("draw", "swap")]

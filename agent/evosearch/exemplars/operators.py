@@ -11,44 +11,48 @@ from dataclasses import replace
 from random import Random
 from typing import Any
 
+from evosearch.errors import Unusable
+from evosearch.evolution.candidate import Candidate, Family, Query
 from evosearch.exemplars.data import Example
 from evosearch.exemplars.prompt import ExemplarSet
 from evosearch.models.base import Reply, Request, without_reasoning
-from evosearch.models.meter import Meter
-from evosearch.prompting import Question, Template, Unusable
-from evosearch.search.candidate import Candidate, Family, Query
+from evosearch.plugins.operators import ModelOperator, Question
+from evosearch.plugins.templates import Template
 from evosearch.task import ExemplarTask
 
 EXCERPT = 64  # characters of an exemplar; whole texts would cost more than scoring the set
 ALTERNATIVES = 6  # unused candidates offered to a mutation
 
 
-class ExemplarPrompts:
-    def __init__(self, task: ExemplarTask, candidates: Sequence[Example]) -> None:
+class MenuChoice(ModelOperator):
+    model_number, in_screen = 1, False
+
+    def __init__(self, arity: int, task: ExemplarTask, candidates: Sequence[Example]) -> None:
+        self.name, self.arity = Family.of(arity).value, arity
+        self.in_search = task.arms != "model-free"
         self._goal = task.goal.strip()
         self._shots = task.shots
         self._candidates = candidates
-        self._templates = {f: Template("exemplars", f, getattr(task.prompts, f)) for f in Family}
+        self._template = Template("exemplars", self.name, getattr(task.prompts, self.name))
         menu = list(range(task.shots + 1))
-        for arity, family in enumerate(Family):  # a broken template fails before any query
-            self._prompt(family, menu, [(menu[:-1], 0.0)] * arity)
+        self._prompt(menu, [(menu[:-1], 0.0)] * arity)  # a broken template fails before any query
 
-    def pose(self, meter: Meter, query: Query, parents: Sequence[Candidate]) -> Question:
+    def question(self, query: Query, parents: Sequence[Candidate]) -> Question:
         sets = [parent.genome for parent in parents]
         menu = self._menu(sets, Random(query.seed))
-        prompt = self._prompt(query.family, menu, [(p.genome, p.utility) for p in parents])
-        request = Request(prompt, query.seed, meter.max_tokens(16 + 6 * self._shots))
+        prompt = self._prompt(menu, [(p.genome, p.utility) for p in parents])
+        request = Request(prompt, query.seed, self.model.max_tokens(16 + 6 * self._shots))
         option = _one_of(range(len(menu)))
-        if query.family is Family.MUTATION:
-            begun, pattern = "Replace", rf" {_one_of(map(menu.index, sets[0]))} with {option}\."
+        if self.arity == 1:
+            prefill, pattern = "Replace", rf" {_one_of(map(menu.index, sets[0]))} with {option}\."
         else:
-            begun, pattern = "Examples", rf" {option}(, {option}){{{self._shots - 1}}}\."
-        if meter.begins_replies:
-            request = replace(request, begun=begun, pattern=pattern)
+            prefill, pattern = "Examples", rf" {option}(, {option}){{{self._shots - 1}}}\."
+        if self.model.begins_replies:
+            request = replace(request, prefill=prefill, pattern=pattern)
 
         def read(reply: Reply) -> ExemplarSet:
             picks = _picks(reply, menu)
-            if query.family is Family.MUTATION and len(picks) < max(self._shots, 3):
+            if self.arity == 1 and len(picks) < max(self._shots, 3):
                 return _swapped(sets[0], picks)
             # A list that repeats itself or stops short is filled up from the menu.
             return list(dict.fromkeys(picks + menu))[: self._shots]
@@ -66,9 +70,7 @@ class ExemplarPrompts:
         )
         return rng.sample(menu, len(menu))
 
-    def _prompt(
-        self, family: Family, menu: list[int], parents: Sequence[tuple[ExemplarSet, float]]
-    ) -> str:
+    def _prompt(self, menu: list[int], parents: Sequence[tuple[ExemplarSet, float]]) -> str:
         options: dict[int, dict[str, Any]] = {
             index: {
                 "number": number,
@@ -81,7 +83,7 @@ class ExemplarPrompts:
             {"options": [options[index] for index in parent], "score": f"{score:.0%}"}
             for parent, score in parents
         ]
-        return self._templates[family].render(
+        return self._template.render(
             goal=self._goal, shots=self._shots, options=list(options.values()), parents=shown
         )
 

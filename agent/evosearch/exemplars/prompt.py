@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from evosearch.errors import TaskError
 from evosearch.exemplars.data import Example, Splits
 from evosearch.models.base import Message, Prompt, messages_of
-from evosearch.prompting import Template
+from evosearch.plugins.templates import Template
 from evosearch.task import ExemplarTask
 
 ExemplarSet = Sequence[int]  # positions among the candidates, in the order shown

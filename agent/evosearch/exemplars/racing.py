@@ -2,25 +2,25 @@
 
 import asyncio
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
+from evosearch.evolution.candidate import Candidate, Evaluation
 from evosearch.exemplars.data import Example
-from evosearch.exemplars.examiner import RACE, Examiner, Response
 from evosearch.exemplars.grading import Grades
 from evosearch.exemplars.metrics import Ints, leads
 from evosearch.exemplars.prompt import ExemplarSet
+from evosearch.exemplars.prompt_scorer import RACE, PromptScorer, Response
 from evosearch.exemplars.surrogate import Surrogate
-from evosearch.search.candidate import Candidate, Evaluation
 
 FIRST_RUNG = 8
 PARTIAL_ITEMS = 16
 BAR = 0.7  # the share of its rivals that a set must beat, to go on
 MEAN_ITEMS = 40  # for a set, at most
-RIVALS = 32  # the latest sets at a rung, so that the bar rises with the search
+RIVALS = 32  # the latest sets at a rung, so that the standard rises with the search
 
 Grade = Callable[[Sequence[Response], Sequence[Example]], Grades]
 
@@ -33,9 +33,9 @@ def balanced(labels: Ints) -> Ints:
 
 class Race:
     def __init__(
-        self, examiner: Examiner, grade: Grade, items: Sequence[Example], surrogate: Surrogate
+        self, scorer: PromptScorer, grade: Grade, items: Sequence[Example], surrogate: Surrogate
     ) -> None:
-        self._examiner = examiner
+        self._scorer = scorer
         self._grade = grade
         self._items = list(items)
         self._surrogate = surrogate
@@ -46,19 +46,19 @@ class Race:
         self._opening = asyncio.Lock()
         self._running: defaultdict[int, set[asyncio.Event]] = defaultdict(set)
 
-    def restore(self, raced: Iterable[Candidate]) -> None:
-        for candidate in raced:
-            self._allowance += MEAN_ITEMS - len(candidate.evaluation.behaviour)
-            responses, grades = [], None
-            for start, rung in self._stages:
-                if rung <= len(candidate.evaluation.behaviour):
-                    items = self._usable(start, rung)
-                    responses += self._examiner.recalled(candidate.genome, items, RACE)
-                if len(responses) < rung:
-                    break
-                grades = self._enter(responses)
-            if grades:
-                self._surrogate.learn(candidate.genome, grades)
+    def restore(self, candidate: Candidate) -> None:
+        """Learn from a set that was raced before a resume."""
+        self._allowance += MEAN_ITEMS - len(candidate.evaluation.behaviour)
+        responses, grades = [], None
+        for start, rung in self._stages:
+            if rung <= len(candidate.evaluation.behaviour):
+                items = self._usable(start, rung)
+                responses += self._scorer.recalled(candidate.genome, items, RACE)
+            if len(responses) < rung:
+                break
+            grades = self._enter(responses)
+        if grades:
+            self._surrogate.learn(candidate.genome, grades)
 
     async def glance(self, exemplars: ExemplarSet) -> Evaluation:
         """A partial set is only compared with its siblings, on a few items."""
@@ -98,7 +98,7 @@ class Race:
 
     async def _responses(self, exemplars: ExemplarSet, start: int, end: int) -> list[Response]:
         while True:
-            responses = await self._examiner.responses(exemplars, self._usable(start, end), RACE)
+            responses = await self._scorer.responses(exemplars, self._usable(start, end), RACE)
             if None not in responses:
                 return responses
 
@@ -108,8 +108,8 @@ class Race:
         That one has the same label if possible, and then counts twice.
         """
         for place, item in enumerate(self._items[start:end], start):
-            if self._examiner.is_left_out(item):
-                others = [other for other in self._items if not self._examiner.is_left_out(other)]
+            if self._scorer.is_left_out(item):
+                others = [other for other in self._items if not self._scorer.is_left_out(other)]
                 self._items[place] = max(reversed(others), key=lambda o: o.label == item.label)
         return self._items[start:end]
 

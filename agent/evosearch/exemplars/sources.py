@@ -1,13 +1,13 @@
 """Reads the wanted columns of a local file or a hub data set, as text."""
 
+from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
 
-from evosearch.errors import TaskError
-from evosearch.tables import READERS, Schema, picked, read_file
+from evosearch.errors import TaskError, first_line, missing_extra
 from evosearch.task import DataSettings
-from evosearch.text import first_line
+from evosearch.task.tables import READERS, Schema, picked, read_file
 
 
 def read_table(data: DataSettings, setting: str) -> pd.DataFrame:
@@ -27,6 +27,8 @@ def read_table(data: DataSettings, setting: str) -> pd.DataFrame:
 
 
 def _read_hub(data: DataSettings, split: str) -> pd.DataFrame:
+    if not find_spec("datasets"):
+        raise missing_extra("datasets", f"the data set {data.path}, which is not a file here,")
     import datasets
 
     try:

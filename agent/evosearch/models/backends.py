@@ -4,51 +4,48 @@ import os
 import shutil
 import sysconfig
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from evosearch.errors import missing_extra
 from evosearch.models.base import Model
 from evosearch.task import ModelSettings
 
 if TYPE_CHECKING:
-    from evosearch.models.launcher import Vllm
+    from evosearch.models.remote.launcher import Vllm
 
 # Of a GPU's memory, for all of a run's servers together. It is less if evaluations need the GPU.
 GPU_SHARE, GPU_SHARE_BESIDE_EVALUATIONS = 0.9, 0.6
 
 
-class Backends:
-    def __init__(
-        self, models: Sequence[ModelSettings], concurrency: int, gpu_shared: bool = False
-    ) -> None:
-        """Of a run's `models`, those that differ only in how they are asked share a vLLM."""
-        self._concurrency = concurrency
-        self._vllms: dict[str, Vllm] = {}
-        servers = len({_weights(model) for model in models if runs_on_vllm(model)})
-        share = GPU_SHARE_BESIDE_EVALUATIONS if gpu_shared else GPU_SHARE
-        self._gpu_share = round(share / max(servers, 1), 3)
+def load_all(
+    models: Sequence[ModelSettings], concurrency: int, gpu_shared: bool = False
+) -> list[Model]:
+    """Equal settings get one model. Those that differ only in how they ask it share a vLLM."""
+    vllms: dict[str, Vllm] = {}
+    servers = len({_weights(model) for model in models if runs_on_vllm(model)})
+    share = GPU_SHARE_BESIDE_EVALUATIONS if gpu_shared else GPU_SHARE
 
-    def load(self, settings: ModelSettings) -> Model:
+    def load(settings: ModelSettings) -> Model:
         if settings.served:
-            from evosearch.models.endpoint import OPENAI_URL, Endpoint
-            from evosearch.models.server import Server
+            from evosearch.models.remote.server import Server
 
-            endpoints = [Endpoint(url, settings) for url in settings.urls or [OPENAI_URL]]
-            return Server(settings, self._concurrency, endpoints)
+            return Server(settings, concurrency)
         if runs_on_vllm(settings):
-            from evosearch.models.launcher import Launched, Vllm
+            from evosearch.models.remote.launcher import Launched, Vllm
 
-            if (weights := _weights(settings)) not in self._vllms:
-                self._vllms[weights] = Vllm(settings, _installed(), self._gpu_share)
-            return Launched(settings, self._concurrency, self._vllms[weights])
-        from evosearch.models.embedded import Embedded
+            if (weights := _weights(settings)) not in vllms:
+                vllms[weights] = Vllm(settings, _installed(), round(share / servers, 3))
+            return Launched(settings, concurrency, vllms[weights])
+        if not (find_spec("torch") and find_spec("transformers")):
+            raise missing_extra("local", "a model without a base_url")
+        from evosearch.models.local.embedded import Embedded
 
         return Embedded(settings)
 
-
-def load(settings: ModelSettings, concurrency: int) -> Model:
-    """A model on its own."""
-    return Backends([settings], concurrency).load(settings)
+    loaded = {n: load(settings) for n, settings in enumerate(models) if models.index(settings) == n}
+    return [loaded[models.index(settings)] for settings in models]
 
 
 def runs_on_vllm(settings: ModelSettings) -> bool:

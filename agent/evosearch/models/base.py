@@ -31,7 +31,7 @@ class Request:
     prompt: str
     seed: int
     max_tokens: int
-    begun: str = ""  # the reply's first words; only for a model that `continues`
+    prefill: str = ""  # the reply's first words; only for a model that `continues`
     stop: tuple[str, ...] = ()  # servers take at most four
     pattern: str | None = None  # a regular expression for the rest, kept where that is possible
     heat: float = 0  # from 0 to 1: how much further to stray from the likeliest reply

@@ -39,9 +39,9 @@ class Encoder:
             self._tokenizer.encode(text, add_special_tokens=whole, split_special_tokens=split)
         )
 
-    def chat(self, chat: Chat, template: Callable[[Chat], str], begun: str = "") -> list[int]:
+    def chat(self, chat: Chat, template: Callable[[Chat], str], prefill: str = "") -> list[int]:
         masked = tuple(Message(role, self._masked(content)) for role, content in chat)
-        if self._MASK not in (text := template(masked) + self._masked(begun)):
+        if self._MASK not in (text := template(masked) + self._masked(prefill)):
             return list(self._tokenizer.encode(text, add_special_tokens=False))
         tokens: list[int] = []
         for part in self._names.split(text):

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple, Protocol
 from weakref import WeakValueDictionary
 
 from evosearch.errors import RunError
+from evosearch.evolution.budget import NOTHING, Budget, Cost
+from evosearch.evolution.memo import Memo
 from evosearch.models.base import (
     Answer,
     CutOff,
@@ -24,9 +26,9 @@ from evosearch.models.base import (
     Reply,
     Request,
     token_bound,
+    without_reasoning,
 )
 from evosearch.models.retries import Retries
-from evosearch.search.budget import NOTHING, Budget, Cost
 from evosearch.task import ModelSettings, Price
 
 log = logging.getLogger(__name__)
@@ -50,17 +52,9 @@ class Ledger(Protocol):
     """The meter's view of the journal."""
 
     answers: dict[str, dict[str, Any]]
-    memo: dict[str, Any]
+    memo: Memo
 
-    def remember(self, key: str, value: Any) -> None: ...
-
-    def sent(self, key: str, reserved: Cost) -> None: ...
-
-    def released(self, key: str) -> None: ...
-
-    def charged(self, key: str, usage: dict[str, Any]) -> None: ...
-
-    def answered(self, key: str, answer: dict[str, Any]) -> None: ...
+    def record(self, kind: str, **data: Any) -> None: ...
 
 
 class Meter:
@@ -96,6 +90,14 @@ class Meter:
         thinking = 0 if self.begins_replies else max(DEFAULT_ROOM, self._habits(PROPOSAL).room)
         return self.settings.max_tokens or max(answer, thinking)
 
+    async def ask(self, prompt: str, seed: int = 0) -> str:
+        """The model's answer. A run pays only once for the same prompt and seed."""
+        request = Request(
+            prompt, seed, self.settings.max_tokens or max(DEFAULT_ROOM, self.max_tokens(0))
+        )
+        reply = await self.generate(_key(f"{self.settings.name} {seed}", [prompt]), request)
+        return without_reasoning(reply.text)
+
     async def generate(self, key: str, request: Request) -> Reply:
         """After PrefillIgnored, `begins_replies` is false, and the request must be made anew."""
         try:
@@ -103,7 +105,7 @@ class Meter:
                 key,
                 PROPOSAL,
                 lambda room: self.model.generate(replace(request, max_tokens=room)),
-                Answer(token_bound(request.prompt + request.begun), request.max_tokens),
+                Answer(token_bound(request.prompt + request.prefill), request.max_tokens),
                 notes={"prompt": request.prompt},
             )
         except PrefillIgnored as error:
@@ -111,7 +113,7 @@ class Meter:
                 log.warning("From now on the model writes whole replies: %s.", error)
             self._learn(PROPOSAL, continues=False)
             raise
-        if not (request.begun or self.settings.max_tokens):
+        if not (request.prefill or self.settings.max_tokens):
             self._note_cut_off(request.max_tokens, answer["cut_off"])
         return Reply(
             **{name: answer[name] for name in Reply.__dataclass_fields__ if name in answer}
@@ -149,13 +151,6 @@ class Meter:
         # The first release spelt a prompt with `repr`, which changes with Python's Unicode tables.
         return answers.get(_key(purpose, prompts)) or answers.get(_key(purpose, prompts, repr))
 
-    def decide(self, key: str, decision: Callable[[], Any]) -> Any:
-        """A choice that needs no model, journalled so that a resume scores the same one."""
-        if key not in self._ledger.answers:
-            free = Answer(0, 0).usage
-            self._ledger.answered(key, free | {"decision": decision()})
-        return self._ledger.answers[key]["decision"]
-
     def cost(self, answer: Answer) -> Cost:
         """At the price that the server reports, or else at the task's."""
         dollars = self._at_list_price(answer) if answer.dollars is None else answer.dollars
@@ -180,21 +175,23 @@ class Meter:
             reserved, room = await self._reserve(use, bound)
             spent = reserved
             try:
-                self._ledger.sent(key, reserved)
+                self._ledger.record(
+                    "sent", key=key, tokens=reserved.tokens, dollars=reserved.dollars
+                )
                 answer = await send(room)
             except RunError as error:
                 billed = isinstance(error, Failed) and error.billed
                 if isinstance(billed, Answer):
                     spent = self.cost(billed)
-                    self._ledger.charged(key, self._bill(billed))
+                    self._ledger.record("charge", key=key, **self._bill(billed))
                     self._observe(use, billed, replace(bound, completion_tokens=room))
                 elif not billed:
                     spent = NOTHING
-                    self._ledger.released(key)
+                    self._ledger.record("released", key=key)
                 raise
             else:
                 spent = self.cost(answer)
-                self._ledger.answered(key, vars(answer) | notes | self._bill(answer))
+                self._ledger.record("answer", key=key, **vars(answer) | notes | self._bill(answer))
                 self._observe(use, answer, replace(bound, completion_tokens=room))
             finally:
                 self._budget.settle(reserved, spent)
@@ -256,7 +253,10 @@ class Meter:
         self._learn(use, room=room)
 
     def _learn(self, use: str, **habits: Any) -> None:
-        self._ledger.remember(self._habits_key(use), list(self._habits(use)._replace(**habits)))
+        if (now := list(self._habits(use)._replace(**habits))) != self._ledger.memo.get(
+            key := self._habits_key(use)
+        ):
+            self._ledger.memo[key] = now
 
     def _habits(self, use: str) -> Habits:
         return Habits(*self._ledger.memo.get(self._habits_key(use), ()))

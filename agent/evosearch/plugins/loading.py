@@ -3,51 +3,53 @@
 import inspect
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from pydantic import ValidationError
 
 from evosearch.errors import RunError, TaskError
-from evosearch.plugins.interface import Plugin
-from evosearch.task import PluginTask
-from evosearch.taskfile import explain
+from evosearch.plugins.base import Plugin
+from evosearch.task.file import explain
 
 _MODULE = "evo_plugin"
 
 
-def load(task: PluginTask) -> tuple[Plugin, list[Path]]:
-    """The plug-in, and the files of its code."""
-    with blamed(task.plugin, TaskError):
-        module, files = _execute(task.plugin)
-    classes = [
-        value
-        for value in vars(module).values()
-        if inspect.isclass(value) and issubclass(value, Plugin) and value.__module__ == _MODULE
-    ]
-    if len(classes) != 1:
-        raise TaskError(f"{task.plugin} should define one subclass of Plugin, not {len(classes)}")
-    with blamed(task.plugin, TaskError):
-        parameters = task.model_dump(mode="json")["parameters"]  # as a resume will read them
+def load(file: Path, parameters: dict[str, Any]) -> Plugin:
+    with blamed([file], lambda: TaskError):
+        module, files = _execute(file)
+        classes = [
+            value
+            for value in vars(module).values()
+            if inspect.isclass(value) and issubclass(value, Plugin) and value.__module__ == _MODULE
+        ]
+        if len(classes) != 1:
+            raise TaskError(f"{file} should define one subclass of Plugin, not {len(classes)}")
+        [kind] = classes
+        if kind.score is Plugin.score and kind.evaluate_genome is Plugin.evaluate_genome:
+            raise TaskError(f"{file}: {kind.__name__} is abstract until it defines score(genome)")
+        kind.source_files = files
         try:
-            return classes[0].model_validate(parameters | {"seed": task.seed}), files
+            return kind.model_validate(parameters)
         except ValidationError as invalid:
-            raise TaskError(f"parameters: {explain(invalid.errors()[0], classes[0])}") from None
+            raise TaskError(f"parameters: {explain(invalid.errors()[0], kind)}") from None
 
 
 @contextmanager
-def blamed(file: Path, failure: type[Exception] = RunError) -> Iterator[None]:
-    """Turns an exception into a message, with the last line of `file` that it came through."""
+def blamed(files: Sequence[Path], failure: Callable[[], type[Exception]]) -> Iterator[None]:
+    """Turns an exception into a message that names a line of the first file, if there is one."""
     try:
         yield
-    except TaskError, RunError:
-        raise
     except (Exception, SystemExit) as error:
+        if not files or isinstance(error, TaskError | RunError):
+            raise
         frames = traceback.extract_tb(error.__traceback__)
-        lines = [f":{frame.lineno}" for frame in frames if frame.filename == str(file)]
-        raise failure(f"{file}{''.join(lines[-1:])}: {type(error).__name__}: {error}") from error
+        lines = [f":{frame.lineno}" for frame in frames if frame.filename == str(files[0])]
+        place = f"{files[0]}{''.join(lines[-1:])}"
+        raise failure()(f"{place}: {type(error).__name__}: {error}") from error
 
 
 def _execute(file: Path) -> tuple[ModuleType, list[Path]]:

@@ -11,11 +11,10 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from evosearch import keys
 from evosearch.errors import TaskError
 from evosearch.runs import journal
 from evosearch.runs.history import History
-from evosearch.task import ProgramTask, Task
+from evosearch.task import Task, keys
 
 SNAPSHOT, RESULT, REPORT = "task", "result.json", "report.html"
 
@@ -46,9 +45,7 @@ def snapshot(folder: Path, task: Task) -> None:
     settings = io.StringIO()
     YAML().dump(task.model_dump(mode="json", exclude_none=True), settings)
     write(folder / SNAPSHOT / "task.yaml", settings.getvalue())
-    starts = task.starts if isinstance(task, ProgramTask) else []
-    named = [*task.code, *filter(Path.is_file, starts)]
-    code = [file for file in named if not file.is_relative_to(folder.resolve() / SNAPSHOT)]
+    code = [file for file in task.code if not file.is_relative_to(folder.resolve() / SNAPSHOT)]
     for file in code:
         copy = folder / SNAPSHOT / file.relative_to(os.path.commonpath([f.parent for f in code]))
         copy.parent.mkdir(parents=True, exist_ok=True)

@@ -1,19 +1,18 @@
 """The state of a run, as a fold over its journal. Live and resumed runs share this one path."""
 
-import logging
 import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import fields, replace
-from typing import Any
+from typing import Any, Literal
 
+from evosearch.evolution.budget import NOTHING, Cost
+from evosearch.evolution.candidate import FAILED, START, Candidate, Evaluation, Family, Query
+from evosearch.evolution.memo import TUNING_EVALUATIONS, Memo
 from evosearch.runs.journal import Event, Journal
 from evosearch.screen.gate import Verdict
-from evosearch.search.budget import NOTHING, Cost
-from evosearch.search.candidate import FAILED, START, Candidate, Evaluation, Family, Query
 
-log = logging.getLogger(__name__)
-
+Outcome = Literal["searched", "refused", "stopped", "passed", "unfinished"]
 Watcher = Callable[["History", Event], None]
 
 _QUERY, _EVALUATION = ([field.name for field in fields(kind)] for kind in (Query, Evaluation))
@@ -32,11 +31,9 @@ class History:
         self.phase_began = 0, NOTHING  # those queries and the cost, at the latest start or verdict
         self.start: Candidate | None = None  # the best of the starts
         self.leader: Candidate | None = None
-        self.trials = 0  # evaluations for tuning
         self.tokens: Counter[int] = Counter()  # by query
         self.answers: dict[str, dict[str, Any]] = {}
-        self.memo: dict[str, Any] = {}  # JSON data that must not be worked out or paid for twice
-        self.warnings: dict[str, str] = {}
+        self.memo = Memo(lambda key, value: self.record("memo", key=key, value=value))
         self.usage: Counter[str] = Counter()
         self.dollars: float | None = None
         self.verdict: Verdict | None = None
@@ -80,6 +77,12 @@ class History:
         return all("test_utility" in self.standings.get(role, ()) for role in roles)
 
     @property
+    def winner(self) -> Candidate | None:
+        ranked = self.standings.get("best")
+        best = self.candidates[ranked["id"]] if ranked else self.leader or self.start
+        return None if best is None or best.evaluation.error else best
+
+    @property
     def queries(self) -> list[Query]:
         """Those that are spent: evaluated, or at least answered."""
         answered = [q for q in self.pending.values() if q.key in self.answers]
@@ -112,32 +115,6 @@ class History:
             **evaluation | {"utility": candidate.utility if candidate.utility > FAILED else None},
         )
 
-    def trying(self, trials: int) -> None:
-        self.record("trials", count=trials)
-
-    def sent(self, key: str, reserved: Cost) -> None:
-        self.record("sent", key=key, tokens=reserved.tokens, dollars=reserved.dollars)
-
-    def released(self, key: str) -> None:
-        self.record("released", key=key)
-
-    def charged(self, key: str, usage: dict[str, Any]) -> None:
-        """For a request that was billed, and gave no answer."""
-        self.record("charge", key=key, **usage)
-
-    def remember(self, key: str, value: Any) -> None:
-        if key not in self.memo or self.memo[key] != value:
-            self.record("memo", key=key, value=value)
-
-    def warn(self, key: str, text: str) -> None:
-        """Say it now, and again in the result."""
-        if key not in self.warnings:
-            log.warning("%s", text)
-            self.record("warning", key=key, text=text)
-
-    def answered(self, key: str, answer: dict[str, Any]) -> None:
-        self.record("answer", key=key, **answer)
-
     def _apply(self, event: Event) -> None:
         data = event.data
         match event.kind:
@@ -162,18 +139,20 @@ class History:
                 self._unanswered[data["key"]] = Cost(data["tokens"], data["dollars"])
             case "released":
                 self._unanswered.pop(data["key"], None)
-            case "warning":
-                self.warnings[data["key"]] = data["text"]
             case "memo":
-                self.memo[data["key"]] = data["value"]
+                self.memo.data[data["key"]] = data["value"]
             case "charge":
                 self._add_charge(data)
-            case "answer":
-                self._add_answer(data)
             case "candidate":
                 self._add_candidate(data)
-            case "trials":
-                self.trials += data["count"]
+            case "trials":  # the first release had these two where later ones use the memo
+                self.memo.data[TUNING_EVALUATIONS] = (
+                    self.memo.get(TUNING_EVALUATIONS, 0) + data["count"]
+                )
+            case "answer" if "decision" in data:
+                self.memo.data[data["key"]] = data["decision"]
+            case "answer":
+                self._add_answer(data)
             case "verdict":
                 self._add_verdict(data, event.seconds)
             case "standing":

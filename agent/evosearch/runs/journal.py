@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from evosearch.errors import RunError, TaskError
+from evosearch.task.fields import JOURNAL_FILE
 
-FILE = "journal.sqlite"
+FILE = JOURNAL_FILE
 FORMAT_VERSION = 1
 _DECODER = json.JSONDecoder()
 

@@ -20,21 +20,14 @@ def relocated(opening: dict[str, Any], run: Path) -> dict[str, Any]:
     if FUNCTION_FILE.fullmatch(name := Path(task.get("evaluator") or "").name):
         task["evaluator"] = str(run / SNAPSHOT / name)
     old = origin.parent.resolve()
-    named = [
-        *task.get("program", ()),
-        task.get("evaluator"),
-        task.get("plugin"),
-        task.get("data", {}).get("path"),
-    ]
-    files = [
-        Path(p) for p in named if p and Path(p).is_absolute() and not Path(p).is_relative_to(run)
-    ]
+    files = [file for file in _paths_in(task) if not file.is_relative_to(run)]
     for home in _homes(old, run):
         moved = {file: Path(rebased(str(file), old, home)) for file in files}
-        found = {file for file in files if moved[file].exists()}
+        found = {file for file in files if os.path.isfile(moved[file])}  # noqa: PTH113  (never raises)
         # The first release did not record where the run was, so this may be another task's folder.
         alike = "run" in opening or all(_may_be_a_copy(file, moved[file]) for file in found)
-        if found and alike and all(file in found for file in files if file.is_relative_to(old)):
+        inside = (moved[file] for file in files if file.is_relative_to(old))
+        if found and alike and all(map(os.path.exists, inside)):
             task, origin = rebased(task, old, home, os.path.exists), home / origin.name
             break
     return opening | {"origin": str(origin), "task": task}
@@ -51,6 +44,13 @@ def rebased(settings: Any, old: Path, new: Path, accept: Callable[[str], bool] =
             moved = os.path.normpath(new / os.path.relpath(settings, old))
             return moved if accept(moved) else settings
     return settings
+
+
+def _paths_in(settings: Any) -> list[Path]:
+    if isinstance(settings, dict | list):
+        values = settings.values() if isinstance(settings, dict) else settings
+        return [path for value in values for path in _paths_in(value)]
+    return [Path(settings)] if isinstance(settings, str) and settings.startswith("/") else []
 
 
 def _homes(old: Path, run: Path) -> Iterator[Path]:

@@ -11,10 +11,10 @@ from typing import Literal
 from pydantic import BaseModel
 
 from evosearch.errors import TaskError
+from evosearch.evolution.candidate import MAX_UTILITY
 from evosearch.screen.gate import reaches, recovery, result_ratio
-from evosearch.search.candidate import MAX_UTILITY
-from evosearch.tables import Schema, picked, read_file
 from evosearch.task import Direction, sign_of
+from evosearch.task.tables import Schema, picked, read_file
 
 TIERS = ("floor", "cheap", "frontier")
 _SCHEMA = Schema(["method", "tier", "score"])

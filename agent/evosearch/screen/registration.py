@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from evosearch.errors import TaskError
-from evosearch.search.problem import Baselines
+from evosearch.screen.baselines import Baselines
 from evosearch.task import Task
 from evosearch.task.fields import FUNCTION_FILE
 

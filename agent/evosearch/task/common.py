@@ -82,11 +82,6 @@ class TaskBase(Settings):
         return []
 
     @property
-    def repairs(self) -> bool:
-        """Whether evolution can take a failed candidate as a parent."""
-        return False
-
-    @property
     def evaluates_on_gpu(self) -> bool:
         """Whether evaluations need some of this machine's GPU memory."""
         return False

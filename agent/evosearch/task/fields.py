@@ -20,6 +20,7 @@ from pydantic import (
 )
 
 MAX_ITEMS = 100_000  # in one split
+JOURNAL_FILE = "journal.sqlite"  # a folder that has one is a run
 # In which a run keeps an evaluator that was given as a function, with the Python that wrote it.
 FUNCTION_FILE = re.compile(r"pickled-evaluator(?:-(\d+\.\d+)-\w+)?\.py")
 LABEL_METRICS = ("accuracy", "macro_f1")

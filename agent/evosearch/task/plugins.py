@@ -1,9 +1,10 @@
 """The settings of a task that searches a user's own kind of candidate."""
 
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import (
+    Field,
     model_validator,
 )
 
@@ -11,6 +12,7 @@ from evosearch.task.common import Direction, TaskBase
 from evosearch.task.fields import (
     File,
 )
+from evosearch.task.models import ModelSettings
 
 
 class PluginTask(TaskBase):
@@ -19,7 +21,14 @@ class PluginTask(TaskBase):
     parameters: dict[str, Any] = {}
     policy: str | None = None
     direction: Direction = "maximize"
-    concurrency: ClassVar[int] = 1  # its methods are plain calls
+    model: ModelSettings | None = None
+    concurrency: int = Field(
+        default_factory=lambda task: 16 if task.get("model") else 1, ge=1, le=4096
+    )
+
+    @property
+    def models(self) -> list[ModelSettings]:
+        return [self.model] if self.model else []
 
     @property
     def code(self) -> list[Path]:
@@ -27,8 +36,10 @@ class PluginTask(TaskBase):
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
-        if self.budget.tokens or self.budget.dollars:
-            raise ValueError("a plug-in calls no model, so it spends no tokens or dollars")
+        if (self.budget.tokens or self.budget.dollars) and not self.model:
+            raise ValueError(
+                "without `model` a plug-in calls no model, so it spends no tokens or dollars"
+            )
         if "seed" in self.parameters:
             raise ValueError("seed is a key of the task, not one of its parameters")
         return self

@@ -1,7 +1,7 @@
 """The settings of a task that improves a program."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self, get_args
+from typing import TYPE_CHECKING, Annotated, Literal, Self, get_args
 
 from pydantic import (
     BeforeValidator,
@@ -9,10 +9,11 @@ from pydantic import (
     Field,
     NonNegativeFloat,
     PositiveFloat,
+    create_model,
     model_validator,
 )
 
-from evosearch.task.common import Direction, ModelTask, OperatorPrompts
+from evosearch.task.common import Direction, ModelTask
 from evosearch.task.fields import (
     FUNCTION_FILE,
     Count,
@@ -44,11 +45,12 @@ class SandboxSettings(Settings):
     gpu: bool = False
 
 
-class ProgramTemplates(OperatorPrompts):
-    extension: File | None = None
-    edit: File | None = None
-    repair: File | None = None
-    rethink: File | None = None
+if TYPE_CHECKING:
+    ProgramTemplates = Settings
+else:
+    ProgramTemplates = create_model(
+        "ProgramTemplates", __base__=Settings, **dict.fromkeys(get_args(Arm), (File | None, None))
+    )
 
 
 class Bounds(Settings):
@@ -109,11 +111,6 @@ class ProgramTask(ModelTask):
         return [self.model, *self.other_models]
 
     @property
-    def repairs(self) -> bool:
-        split = self.allocator.split
-        return "repair" in self.arms and (split is None or split.mutation > 0)
-
-    @property
     def evaluates_on_gpu(self) -> bool:
         return self.sandbox.gpu
 
@@ -129,7 +126,11 @@ class ProgramTask(ModelTask):
 
     @property
     def code(self) -> list[Path]:
-        return [*self.program, *filter(None, [self.evaluator_file])]
+        return [
+            *self.program,
+            *filter(None, [self.evaluator_file]),
+            *filter(Path.is_file, self.starts),
+        ]
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:

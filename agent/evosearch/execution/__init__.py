@@ -1,0 +1,1 @@
+"""Runs candidate programs in a sandbox, on this machine or on Ray."""

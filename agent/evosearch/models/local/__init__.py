@@ -1,0 +1,1 @@
+"""Runs a model inside evo's own process."""

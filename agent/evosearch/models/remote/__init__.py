@@ -1,0 +1,1 @@
+"""Calls a model on an OpenAI-compatible server."""

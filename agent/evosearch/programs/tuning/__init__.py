@@ -1,0 +1,1 @@
+"""Tunes a program's numbers without a model."""
