@@ -16,10 +16,10 @@ OPTIONS = 256
 @dataclass
 class Guided(Operator):
     name: str
-    arity: int
     move: Callable[..., ExemplarSet]  # of a random generator and the parents
     surrogate: Surrogate
     memo: Callable[[], Memo]
+    arity: int
     in_search: bool
     in_screen = False
 
@@ -58,10 +58,6 @@ def guided_moves(
         by_position = [rng.choice(column) for column in zip(*parents, strict=True)]
         return list(dict.fromkeys([*by_position, *parents[0]]))[:shots]
 
-    moves = [
-        Guided("draw", 0, draw, surrogate, memo, in_search),
-        Guided("swap", 1, swap, surrogate, memo, in_search),
-        Guided("reorder", 1, reorder, surrogate, memo, in_search),
-        Guided("crossover", 2, crossover, surrogate, memo, in_search),
-    ]
-    return [move for move in moves if shots > 1 or move.name in ("draw", "swap")]
+    arities: dict[Callable[..., ExemplarSet], int]
+    arities = {draw: 0, swap: 1, reorder: 1, crossover: 2} if shots > 1 else {draw: 0, swap: 1}
+    return [Guided(m.__name__, m, surrogate, memo, n, in_search) for m, n in arities.items()]
