@@ -36,8 +36,9 @@ def curve(task: str, policy: str, overrides: list[str], seed: int) -> list[float
     with TemporaryDirectory() as folder:
         settings = [*overrides, f"seed={seed}"]
         api.begin(
-            *api.settings_of(bundled("tasks") / task, settings),
+            bundled("tasks") / task,
             Path(folder, "run"),
+            settings,
             watch,
             policy=policy,
         )

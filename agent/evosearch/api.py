@@ -45,7 +45,7 @@ def search(
     on_progress: Callback | None = None,
 ) -> Result:
     """Screen the task, and search unless the screen refuses. `overrides` are as for `--set`."""
-    return begin(*settings_of(task, overrides), out, _watcher(on_progress), force, screen_only)
+    return begin(task, out, overrides, _watcher(on_progress), force, screen_only)
 
 
 def resume(
@@ -85,12 +85,12 @@ def compare(
     """Each run gets the task's whole budget and no screen. Seeds count up from the task's own."""
     from evosearch.results.comparing.contest import contest
 
-    def run_one(seeded: Task, run: Path, policy: str) -> Result:
+    def run_one(changes: list[str], run: Path, policy: str) -> Result:
         if (run / FILE).exists():
-            return reopen(run, [f"budget={seeded.budget.model_dump_json()}"], watcher)
-        return begin(seeded, origin, run, watcher, policy=policy)
+            return reopen(run, [f"budget={settings.budget.model_dump_json()}"], watcher)
+        return begin(task, run, [*overrides, *changes], watcher, policy=policy)
 
-    settings, origin = settings_of(task, overrides)
+    settings, origin = settings_of(task, overrides := list(overrides))
     return contest(settings, origin, Path(out) if out else None, policies, seeds, epsilon, run_one)
 
 
@@ -118,15 +118,16 @@ def settings_of(task: TaskLike, overrides: Iterable[str]) -> tuple[Task, Path]:
 
 
 def begin(
-    settings: Task,
-    origin: Path,
+    task: TaskLike,
     out: StrPath | None,
+    overrides: Iterable[str],
     watcher: Watcher | None,
     force: bool = False,
     screen_only: bool = False,
     policy: str | None = None,
 ) -> Result:
     """Start a run. A `policy` runs alone, in place of the screen and the search."""
+    settings, origin = settings_of(task, overrides)
     policy = policy or (None if screen_only else getattr(settings, "policy", None))
     opening = {"origin": str(origin), "force": force, "screen_only": screen_only, "policy": policy}
     with folders.fresh(origin, None if out is None else Path(out)) as (folder, history):

@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -105,7 +105,9 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Screen a task, then search if that is worth it."""
-    _run(partial(_begin, task, out, overrides or (), force, False), as_json)
+    from evosearch import api
+
+    _run(partial(api.begin, task, out, overrides or (), force=force), as_json)
 
 
 @app.command()
@@ -117,7 +119,9 @@ def screen(
     as_json: AsJson = False,
 ) -> None:
     """Run the screen alone."""
-    _run(partial(_begin, task, out, overrides or (), force, True), as_json)
+    from evosearch import api
+
+    _run(partial(api.begin, task, out, overrides or (), force=force, screen_only=True), as_json)
 
 
 @app.command()
@@ -217,19 +221,6 @@ def schema() -> None:
     from evosearch.task.file import json_schema
 
     print(json.dumps(json_schema(), indent=1))
-
-
-def _begin(
-    task: Path,
-    out: Path | None,
-    overrides: Iterable[str],
-    force: bool,
-    alone: bool,
-    watcher: Watcher,
-) -> Result:
-    from evosearch import api
-
-    return api.begin(*api.settings_of(task, overrides), out, watcher, force, screen_only=alone)
 
 
 def _run(start: Callable[[Watcher], Result], as_json: bool) -> None:

@@ -1,4 +1,4 @@
-"""The ways that a command fails. Each carries a message meant for the user."""
+"""Defines the ways that a command can fail, and words their messages for the user."""
 
 import json
 import shlex

@@ -1,1 +1,1 @@
-"""The generation-mutation-recombination model of arXiv 2606.12279, and nothing else."""
+"""Implements the search model of arXiv 2606.12279: operators, a live pool and a query budget."""

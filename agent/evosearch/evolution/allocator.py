@@ -1,4 +1,4 @@
-"""Allocators split the queries among the operators."""
+"""Decides which operator gets the next query: by a fixed split, or by what each has earned."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""The budget. Money and tokens are reserved before they are spent, so no cap is ever passed."""
+"""Enforces the caps. Money and tokens are reserved before they are spent, so no cap is passed."""
 
 import asyncio
 import math

@@ -1,4 +1,4 @@
-"""What a query asks for and what comes of it."""
+"""Defines a query, the candidate that it yields, and how candidates are ranked."""
 
 import heapq
 import re

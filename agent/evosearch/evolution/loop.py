@@ -1,4 +1,4 @@
-"""The one loop on which every policy runs."""
+"""Runs policies: asks them for queries, keeps several under way, and tells them the results."""
 
 import asyncio
 from collections import Counter

@@ -1,4 +1,4 @@
-"""The live pool: the only candidates that can be parents."""
+"""Keeps the live pool, the few good and varied candidates from which parents are drawn."""
 
 from bisect import insort
 from collections.abc import Callable

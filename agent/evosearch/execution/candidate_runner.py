@@ -1,4 +1,4 @@
-"""The side of an evaluation that runs in the sandbox, with the candidate.
+"""Runs one candidate inside the sandbox, and sends its outputs to the evaluator process.
 
 Nothing here is trusted. It receives pickles, and can send back only JSON.
 """
@@ -41,7 +41,7 @@ class Harness(NamedTuple):
     metric: str | None
     folder: Path  # where the program's files lie
     granted: list[Path]
-    by_instance: bool = False  # the judge has instances, and scores the output for each
+    by_instance: bool = False  # the evaluator has instances, and scores the output for each
     runner: str = ""  # then, the evaluator's code without what scores
 
 

@@ -1,4 +1,4 @@
-"""Evaluators written for OpenEvolve or SkyDiscover import a class from it, installed or not."""
+"""Provides the class that evaluators import from OpenEvolve or SkyDiscover, if those are absent."""
 
 import sys
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""A task's own picture of a candidate."""
+"""Renders a task's own picture of a candidate as SVG, for the report."""
 
 import io
 from collections.abc import Callable

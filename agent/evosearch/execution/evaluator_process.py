@@ -1,4 +1,4 @@
-"""The trusted side of an evaluation: a process that holds the instances and computes scores.
+"""Holds a task's instances and computes scores, in a process that candidates cannot reach.
 
 It runs in the task's folder with a clean environment. Candidates run in its sandbox.
 """

@@ -1,4 +1,4 @@
-"""An evaluator's instances, which must be the same for every candidate in every process."""
+"""Copies an evaluator's instances between processes, and keeps their private parts back."""
 
 import io
 import pickle

@@ -1,4 +1,4 @@
-"""From a task's settings to its sandbox's rules, and from a denial back to a setting."""
+"""Decides which files and variables a sandbox gets, and names the setting behind a denial."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""A panel of process processes, one for each evaluation that runs at a time."""
+"""Evaluates programs on this machine, with one evaluator process for each usable core."""
 
 import asyncio
 import os

@@ -1,4 +1,4 @@
-"""A candidate's output on its way to `score`. It goes as JSON, since unpickling could run code.
+"""Encodes a candidate's output for `score`. It goes as JSON, since unpickling could run code.
 
 Each dict and set is wrapped, so that keys and members keep their types. Tuples and arrays become
 lists, except where they are keys or members.

@@ -1,4 +1,4 @@
-"""A copy of the task's folder in which the candidate has taken the original program's place.
+"""Copies the task's folder, and puts the candidate in the original program's place.
 
 Tests and build tools find a program by its own path, so they run there. Small files are copied,
 since Python and make would follow a link back to the original's folder. The rest are linked.

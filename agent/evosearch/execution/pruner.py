@@ -1,4 +1,4 @@
-"""Dropping a candidate once a few instances show that it cannot match a rival."""
+"""Stops evaluating a candidate once a few instances show that it cannot match a rival."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -10,7 +10,7 @@ import numpy as np
 
 class Pruner(NamedTuple):
     rival: tuple[float, ...]  # its utility on each instance
-    # How far the pool's utilities range on each. Without it the bar is strict, as suits trials
+    # How far the pool's utilities range on each. Without it it is strict, as suits trials
     # that cost no query.
     spread: tuple[float, ...] = ()
 

@@ -1,4 +1,4 @@
-"""Judges on a Ray cluster. Each worker holds a panel of one, confined as a local one is."""
+"""Evaluates programs on a Ray cluster. Each worker runs a local executor of its own."""
 
 import asyncio
 import logging

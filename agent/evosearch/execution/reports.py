@@ -1,4 +1,4 @@
-"""What an evaluator returns: a score, and perhaps secondary metrics and feedback."""
+"""Reads what an evaluator returns: a score, and perhaps other metrics, feedback and an error."""
 
 import math
 import re

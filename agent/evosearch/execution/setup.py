@@ -1,4 +1,4 @@
-"""All that running a task's programs depends on, as plain data that any process can be sent."""
+"""Describes how a task's programs are evaluated, as plain data that any process can be sent."""
 
 import os
 from collections.abc import Sequence

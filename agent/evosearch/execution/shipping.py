@@ -1,4 +1,4 @@
-"""A task's files on another machine, where each lies at its own path under one new root."""
+"""Packs a task's files for Ray's workers, where each keeps its path under a new root folder."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""Cuts out of an evaluator's source all that only `instances` and `score` need.
+"""Removes from an evaluator's source the code that only `instances` and `score` need.
 
 What is left runs beside the candidate, which therefore cannot call `score` or read its answers.
 """

@@ -1,4 +1,4 @@
-"""Questions about Python code, answered from its syntax tree.
+"""Answers questions about Python code from its syntax tree, such as which names it defines.
 
 A model's code can be nested more deeply than Python can recurse, so nothing here recurses.
 """

@@ -1,1 +1,1 @@
-"""Ordered sets of few-shot exemplars as candidates."""
+"""Searches for the best examples to show in a few-shot prompt, and for their order."""

@@ -1,4 +1,4 @@
-"""The cheap tier for exemplars, which needs no model to propose: random sets, greedy and beam."""
+"""Runs the screen's cheap methods on exemplar sets: random sets, greedy search and beam search."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

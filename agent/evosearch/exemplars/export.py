@@ -1,4 +1,4 @@
-"""The winning prompt, as files that need no evo."""
+"""Writes the winning prompt as files that can be used without evo."""
 
 import json
 from collections.abc import Callable, Iterable

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,19 +38,6 @@ class Grades:
         return next(iter(self.scores.values()))
 
 
-class Grader(Protocol):
-    async def reader(self, model: Model, prompt: Prompt) -> Reader: ...
-
-    def truth(self, items: Sequence[Example]) -> Ints: ...
-
-    def grade(
-        self, responses: Sequence[Response], items: Sequence[Example], offsets: Floats | None
-    ) -> Grades: ...
-
-    def offsets(self, responses: Sequence[Response], items: Sequence[Example]) -> Floats | None:
-        """What to add to each label's log-probability to cancel its bias, if that can be seen."""
-
-
 class LabelGrader:
     def __init__(self, labels: Sequence[str], metric: str) -> None:
         self._labels = {label: index for index, label in enumerate(labels)}
@@ -74,8 +60,8 @@ class LabelGrader:
         return Grades(logits, truth, credits["accuracy"][0], credits, predicted)
 
     def offsets(self, responses: Sequence[Response], items: Sequence[Example]) -> Floats | None:
-        """Minus the mean log-probabilities. Each label's items weigh the same in all, or a common
-        label's own evidence would pass for bias.
+        """What cancels each label's bias: minus its mean log-probability. Each label's items weigh
+        the same in all, or a common label's own evidence would pass for bias.
         """
         log_probs, truth = np.array(responses), self.truth(items)
         if not (usable := _graded(log_probs)).any():
@@ -120,6 +106,9 @@ class TextGrader:
         answer = without_reasoning(reply).strip()
         end = "\n" if self._one_line else self._separator
         return (answer.partition(end)[0] if end else answer).strip()
+
+
+Grader = LabelGrader | TextGrader
 
 
 def _graded(log_probs: Floats) -> NDArray[np.bool_]:

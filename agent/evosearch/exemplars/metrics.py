@@ -1,5 +1,7 @@
-"""Metrics, as credits: [view][item]. Each view's mean is the metric, and its spread is the
-sampling error, which is all that an interval or a paired test needs.
+"""Computes accuracy, macro-F1 and text metrics as a credit for each item.
+
+The credits' mean is the metric, and their spread gives its sampling error. A metric may have
+several rows of credits, called views, when there are several ways to estimate that error.
 """
 
 import numbers

@@ -1,4 +1,4 @@
-"""Model-free operators. Each draws many moves, and proposes the one with the best forecast."""
+"""Proposes sets without a model: draws many random changes, and picks the most promising."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

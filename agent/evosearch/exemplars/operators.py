@@ -1,4 +1,4 @@
-"""Generation, mutation and recombination of exemplar sets, by a model that picks from a menu.
+"""Asks a model to generate, mutate or recombine exemplar sets, by picking from a numbered menu.
 
 Small models mostly pick the first numbers. Each menu is therefore numbered so that this lazy
 answer is still a sound move: a random set, a random swap, or a crossover by position.

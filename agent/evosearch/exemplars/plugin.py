@@ -1,4 +1,4 @@
-"""Choosing and ordering few-shot exemplars, as a problem for the engine."""
+"""Makes exemplar sets a kind of candidate. A genome is a list of rows, by their numbers."""
 
 import asyncio
 import hashlib

@@ -1,4 +1,4 @@
-"""The few-shot prompt that a set of exemplars makes."""
+"""Builds the few-shot prompt from a set of exemplars and one item."""
 
 from collections.abc import Callable, Sequence
 

@@ -1,4 +1,4 @@
-"""Puts items to the model under a set's prompt, in calls that the journal remembers."""
+"""Asks the model about items under one set's prompt, and estimates what more would cost."""
 
 import asyncio
 import hashlib

@@ -1,4 +1,4 @@
-"""Asynchronous successive halving: only promising sets are scored on many items."""
+"""Scores each set on a few items, and only promising sets on more (successive halving)."""
 
 import asyncio
 from collections import defaultdict, deque

@@ -1,4 +1,4 @@
-"""Predicts a set's shifts and surplus from which exemplars it has, and where."""
+"""Predicts how a set will move the model's answers, from its exemplars and their positions."""
 
 import numpy as np
 

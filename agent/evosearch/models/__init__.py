@@ -1,1 +1,1 @@
-"""Language models: one interface, two back ends, and the meter in front of them."""
+"""Calls language models, in this process or on a server, through one interface and one meter."""

@@ -1,4 +1,4 @@
-"""The interface that both back ends fill."""
+"""Defines what every model can do, the requests and replies, and the ways that a call fails."""
 
 import re
 from collections.abc import Sequence
@@ -59,7 +59,7 @@ class Answer:
 
 @dataclass(frozen=True)
 class Reply(Answer):
-    text: str  # with what was begun, without the stop string
+    text: str  # with the prefill, without the stop string
     cut_off: bool
 
 

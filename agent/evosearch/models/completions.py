@@ -1,4 +1,4 @@
-"""Free-form answers to few-shot prompts."""
+"""Has a model write a free-form answer to a few-shot prompt."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,7 @@
-"""Labels as a tree of tokens, so that only the points where they part need the model."""
+"""Works out each label's probability from a tree of the labels' tokens.
+
+The model is only asked at the points where two labels begin to differ.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence

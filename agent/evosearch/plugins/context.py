@@ -1,4 +1,4 @@
-"""What a run gives to its kind of candidate."""
+"""Holds what a run gives to its kind of candidate: the models, the live pool and the memo."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

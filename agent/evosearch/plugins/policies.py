@@ -1,4 +1,4 @@
-"""A plug-in's methods and policies, as the loop's operators and policies."""
+"""Defines the policies that a plug-in can supply, and runs them within the pool's limit."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

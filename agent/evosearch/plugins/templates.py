@@ -1,4 +1,4 @@
-"""A Jinja template for a prompt: the bundled one, or the task's own."""
+"""Loads and fills the Jinja template of a prompt: the bundled one, or the task's own."""
 
 from pathlib import Path
 from typing import Any

@@ -1,1 +1,1 @@
-"""Programs as candidates: from a reply to code, and from code to a score."""
+"""Searches for a better program: asks a model for code, and has that code scored."""

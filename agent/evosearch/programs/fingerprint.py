@@ -1,4 +1,4 @@
-"""The files that a task's scores depend on, and whether they are still the same."""
+"""Hashes the files that scores depend on, so that a run notices when one has changed."""
 
 import hashlib
 import os

@@ -1,4 +1,4 @@
-"""A function as an evaluator: it is saved with the run, for the sandbox and for a resume."""
+"""Saves an evaluator that was given as a function, for the sandbox and for a resume."""
 
 import base64
 import io

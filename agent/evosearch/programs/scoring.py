@@ -1,4 +1,4 @@
-"""From a program to the evaluation that the search goes by."""
+"""Scores a program: runs it, applies the constraints, and repeats a score that may be luck."""
 
 import asyncio
 import math

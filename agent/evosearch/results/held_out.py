@@ -1,4 +1,4 @@
-"""The winner beside its rivals on the test split, item by item.
+"""Compares the winning prompt with simpler ones on the test split, item by item.
 
 Credits are [view][item]. Each view's mean is the score, and the noisiest view sets the error.
 """

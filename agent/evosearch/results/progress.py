@@ -1,4 +1,4 @@
-"""How far a run has come, for the live view and for a caller's callback."""
+"""Says how far a run has come, for the live view and for a caller's callback."""
 
 from dataclasses import dataclass
 from typing import Self

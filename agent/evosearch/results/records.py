@@ -1,4 +1,4 @@
-"""Every candidate as a row of plain values, for the report, `evo show` and a data frame."""
+"""Turns every candidate into a row of plain values, for the report, `evo show` and `load`."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple

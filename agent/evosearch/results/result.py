@@ -1,4 +1,4 @@
-"""result.json. Scores here are in the task's own direction."""
+"""Builds result.json from the journal. Its scores are in the task's own direction."""
 
 from collections import Counter, defaultdict
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The screen's part of result.json: its verdict, what it cost, and how it held up."""
+"""Builds the screen's part of result.json: its verdict, its cost, and whether it was right."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path

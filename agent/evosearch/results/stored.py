@@ -1,4 +1,4 @@
-"""A run as its folder holds it, read without disturbing a process that is still writing it."""
+"""Reads a run from its folder, without disturbing a process that is still writing it."""
 
 import json
 from collections.abc import Iterator

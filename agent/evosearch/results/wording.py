@@ -1,4 +1,4 @@
-"""The verdict in sentences, for the terminal and the report alike."""
+"""Puts a run's verdict and warnings into sentences, for the terminal and the report."""
 
 from collections.abc import Iterator
 

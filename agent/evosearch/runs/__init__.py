@@ -1,1 +1,1 @@
-"""A run on disk: its journal, and what is read from it."""
+"""Carries out a run from start to end, and keeps the journal from which it can resume."""

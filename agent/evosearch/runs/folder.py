@@ -1,4 +1,4 @@
-"""A run's folder."""
+"""Creates a run's folder, and writes files into it so that a crash cannot damage them."""
 
 import io
 import itertools

@@ -1,4 +1,4 @@
-"""The state of a run, as a fold over its journal. Live and resumed runs share this one path."""
+"""Builds a run's state by applying its journal's events in order, live and on a resume alike."""
 
 import time
 from collections import Counter

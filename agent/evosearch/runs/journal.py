@@ -1,4 +1,4 @@
-"""An append-only list of events in SQLite, written by one process at a time."""
+"""Stores a run's events in SQLite. Events are only ever added, by one process at a time."""
 
 import fcntl
 import json

@@ -1,1 +1,1 @@
-"""The cheap-baseline screen of arXiv 2606.29119."""
+"""Decides whether a search is worth its cost, by the rule of arXiv 2606.29119."""

@@ -1,4 +1,4 @@
-"""The cheap tier for candidates that mutate whole: sample, then refine the best samples."""
+"""Defines the cheap methods that the screen tries: sampling, greedy search and beam search."""
 
 from collections.abc import Sequence
 

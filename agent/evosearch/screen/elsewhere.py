@@ -1,4 +1,4 @@
-"""The rule, on a table of results that were measured elsewhere."""
+"""Applies the screen's rule to a table of results that were measured without evo."""
 
 import math
 import re

@@ -101,7 +101,7 @@ def _climb(gains: Sequence[float], done: int, growth: float) -> float:
 
 
 def _routes(trials: Sequence[Trial], top: float) -> int:
-    """A best that is reached again and again is a plateau, unless by one step from one score."""
+    """Count the independent routes to the best score. Many routes suggest a plateau."""
     parents = [parent for child, parent, _ in trials if child == top != parent]
     return max(parents.count(None) + len(set(parents) - {None}), 1)
 
@@ -113,8 +113,8 @@ def _gains(trials: Sequence[Trial], ground: float) -> list[float]:
     """
     best, records, gains = ground, {ground}, []
     for child, parent, climbing in trials:
-        bar = parent if parent is not None and parent in records else best
+        reference = parent if parent is not None and parent in records else best
         if climbing:
-            gains.append(0 if child is None else max(child - bar, 0))
+            gains.append(0 if child is None else max(child - reference, 0))
         records.add(best := best if child is None else max(best, child))
     return gains

@@ -1,4 +1,4 @@
-"""The rule: refuse when the cheap tier already has most of what is reachable."""
+"""Applies the screen's rule: refuse if the cheap methods got most of what is reachable."""
 
 from dataclasses import dataclass
 

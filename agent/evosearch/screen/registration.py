@@ -1,4 +1,4 @@
-"""The screen's terms, which are fixed and hashed before its first query."""
+"""Records the screen's terms before its first query, and holds a resumed run to them."""
 
 import hashlib
 import json

@@ -1,4 +1,4 @@
-"""Runs the cheap tier on the search's own loop, and judges it."""
+"""Runs the cheap methods on the same loop as the search, and reaches a verdict from them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The prompts and tasks that ship with the package."""
+"""Finds and copies the prompts and tasks that ship with the package."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The kinds of value that a task's settings take, read as people write them."""
+"""Validates the values in a task's settings, such as paths and counts, as people write them."""
 
 import os
 import re

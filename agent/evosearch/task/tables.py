@@ -1,4 +1,4 @@
-"""Reads a table from a file, as people save one."""
+"""Reads a table from a CSV, JSON, Parquet or Excel file, in the many forms that people save."""
 
 import codecs
 import csv

@@ -1,4 +1,4 @@
-"""Numbers, commands and untrusted text, as a person is shown them."""
+"""Formats numbers, durations and dollars for a person to read."""
 
 
 def number(value: float | None, digits: int = 6) -> str:

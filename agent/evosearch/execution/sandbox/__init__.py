@@ -1,1 +1,1 @@
-"""Processes for code that no one has read. This package uses no other part of evo."""
+"""Runs untrusted code in confined processes. This package uses no other part of evo."""

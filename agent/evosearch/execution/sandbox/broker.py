@@ -1,4 +1,4 @@
-"""Decides the system calls that a filter cannot, because they name a path or a process."""
+"""Allows or refuses the system calls that name a path or a process, which seccomp cannot read."""
 
 import ctypes
 import errno

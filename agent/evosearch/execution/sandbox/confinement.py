@@ -38,7 +38,7 @@ def obstacle() -> str | None:
 
 
 class Confinement:
-    """Prepared once in the warden, so that each child has little left to do."""
+    """Prepared once in the fork server, so that each child has little left to do."""
 
     def __init__(self, rules: Rules) -> None:
         from evosearch.execution.sandbox.syscalls import Filter

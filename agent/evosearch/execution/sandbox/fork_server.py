@@ -1,4 +1,4 @@
-"""The warden: a warm process that forks one child for each job, and ends all that it started.
+"""Forks a confined process for each job, enforces its limits, and ends all that it started.
 
 It is forked before its owner reads anything private, so its children inherit no secret. When
 its owner dies, however that happens, it sees the connection close and cleans up.
@@ -46,7 +46,7 @@ class Died(Exception):
 
 class Sandbox:
     def __init__(self, rules: Rules, job: Job) -> None:
-        """Fork the warden. `job` is what each sandboxed process runs."""
+        """Fork the fork server. `job` is what each sandboxed process runs."""
         self._control, theirs = Pipe()
         if os.fork() == 0:
             try:
@@ -57,7 +57,7 @@ class Sandbox:
         theirs.close()
 
     def warm(self, modules: Iterable[str]) -> None:
-        """Import these once in the warden, so that no job pays for them."""
+        """Import these once in the fork server, so that no job pays for them."""
         self._control.send(list(modules))
         self._control.recv()
 

@@ -1,4 +1,7 @@
-"""Which paths a candidate can read. Landlock only allows, so a hidden path is granted around."""
+"""Lists the paths that a candidate may read.
+
+Landlock can only allow paths. To hide one, we allow each of its neighbours and not its folder.
+"""
 
 import os
 import site

@@ -1,4 +1,4 @@
-"""What a sandboxed process may use."""
+"""Describes the limits on a sandboxed process, and the paths that it may use."""
 
 from dataclasses import dataclass
 from pathlib import Path

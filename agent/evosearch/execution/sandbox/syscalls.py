@@ -1,4 +1,4 @@
-"""The seccomp filter, for the ways out that Landlock does not cover."""
+"""Builds the seccomp filter, which blocks the escapes that Landlock does not cover."""
 
 import ctypes
 import errno

@@ -1,4 +1,4 @@
-"""The limits on all of a job's processes together, which rlimits cannot express."""
+"""Checks the memory, disk and processes that a job uses in total, which rlimits cannot do."""
 
 import os
 import sys

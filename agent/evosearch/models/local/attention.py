@@ -1,4 +1,4 @@
-"""Attention for one piece, by whichever kernel is fastest for its shape and device.
+"""Computes attention for one piece of a sequence, with the fastest kernel for its shape.
 
 Tensors are [head, token, dim]. The queries belong to the last of the tokens that the mask admits.
 """

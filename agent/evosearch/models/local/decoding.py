@@ -1,4 +1,4 @@
-"""Continuous batching: replies join and leave the batch at any step."""
+"""Generates many replies in one batch, which each can join or leave at any step."""
 
 from collections.abc import Sequence
 from typing import Any

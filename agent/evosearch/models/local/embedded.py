@@ -1,4 +1,4 @@
-"""A transformers model in this process, on CUDA if there is one."""
+"""Loads a transformers model into this process, on CUDA if there is one."""
 
 import asyncio
 import logging

@@ -39,10 +39,10 @@ class Cache:
         return self.layers[index]
 
     def copy(self, length: int, capacity: int) -> Cache:
-        twin = Cache(capacity, self.tokens[:length])
+        copied = Cache(capacity, self.tokens[:length])
         for index, layer in self.layers.items():
-            twin.layer(index, layer[0])[:, :, :length] = layer[:, :, :length]
-        return twin
+            copied.layer(index, layer[0])[:, :, :length] = layer[:, :, :length]
+        return copied
 
 
 class Piece(NamedTuple):

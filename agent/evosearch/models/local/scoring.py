@@ -1,4 +1,4 @@
-"""Label scoring's fast path: one pass over the shared prefix, then packed items."""
+"""Scores labels quickly: computes the shared start of the prompts once, then all the items."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""One OpenAI-compatible server, reached through the `openai` client with its own credentials."""
+"""Sends requests to one server through the `openai` client, with only that server's keys."""
 
 import asyncio
 import json

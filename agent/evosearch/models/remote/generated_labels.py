@@ -1,5 +1,6 @@
-"""Label scores from any chat server: the reply names the label, and its log-probabilities,
-where the server gives them, say how near the other labels came.
+"""Scores labels on any chat server, by finding the label in the model's reply.
+
+If the server gives log-probabilities, they say how near the other labels came.
 """
 
 from collections.abc import Awaitable, Callable, Sequence

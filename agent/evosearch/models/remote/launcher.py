@@ -1,4 +1,4 @@
-"""A `vllm serve` of our own, on loopback, for as long as the run lasts."""
+"""Starts `vllm serve` on loopback for a run, and stops it when the run ends."""
 
 import asyncio
 import json

@@ -1,4 +1,4 @@
-"""One model's servers: they share the load, and stand in for one that fails."""
+"""Spreads one model's requests over its servers, and avoids any that is failing."""
 
 import logging
 import time

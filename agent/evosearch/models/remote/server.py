@@ -1,4 +1,4 @@
-"""A model behind any OpenAI-compatible server, using vLLM's and llama.cpp's extensions."""
+"""Calls a model on any OpenAI-compatible server, using vLLM's and llama.cpp's extensions."""
 
 import asyncio
 import logging

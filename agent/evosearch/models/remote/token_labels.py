@@ -1,4 +1,4 @@
-"""Label scores from servers that give the next token's log-probabilities by its id."""
+"""Scores labels on vLLM and llama.cpp, which give the log-probability of any next token."""
 
 import asyncio
 import sys

@@ -1,4 +1,4 @@
-"""One evolve block, followed through every version of a program."""
+"""Reads and replaces one evolve block, the part of a program that is allowed to change."""
 
 from evosearch.errors import Unusable
 from evosearch.programs.code.continuations import Formula

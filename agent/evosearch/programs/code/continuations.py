@@ -1,4 +1,4 @@
-"""Replies that begin as their parent's formula does, so that a model only has to go on.
+"""Starts a small model's reply with most of its parent's formula, and reads how it ends.
 
 Shown a parent, a small model mostly copies it or loses what was good in it.
 """
@@ -62,7 +62,7 @@ class Formula:
 
 
 def finished(prefill: str, reply: Reply) -> str:
-    """The code of a reply that goes on from `begun`, less any part of an expression left open."""
+    """The code of a reply that goes on from `prefill`, less any part of an expression left open."""
     code, added = prefill.partition("\n")[2], reply.text.removeprefix(prefill)[:2000].rstrip()
     ends = [joint.start() for joint in _JOINT.finditer(added)][-16:]
     for end in reversed(ends + [len(added)] * (not reply.cut_off)):

@@ -1,4 +1,4 @@
-"""Search-and-replace edits. Each must name one place, however loosely it quotes the lines there."""
+"""Applies a model's search-and-replace edits. Each must match one place, though loosely will do."""
 
 import re
 from collections.abc import Callable, Iterator

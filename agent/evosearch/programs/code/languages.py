@@ -1,4 +1,4 @@
-"""What we can tell about code: much about Python, and a little about any other language."""
+"""Parses, compares and completes code: thoroughly for Python, and cautiously for the rest."""
 
 import ast
 import builtins

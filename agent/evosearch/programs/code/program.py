@@ -1,4 +1,4 @@
-"""The starting program: its files, their languages, and the blocks that may change."""
+"""Loads the starting program, with its files, their languages and its evolve blocks."""
 
 import hashlib
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""A program's text: the blocks that may change, between frozen parts that never do."""
+"""Splits a file's text at its evolve markers, into blocks and the frozen code around them."""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""What the program operators share: each asks a model for a new version of one block."""
+"""Defines what all program operators share: each asks a model to rewrite one block."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""The numbers in a program's blocks."""
+"""Finds the numbers in a program's blocks, and writes new values in their place."""
 
 import re
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Tuning a program's constants with CMA-ES. A model finds shapes far more easily than numbers."""
+"""Tunes a program's constants with CMA-ES, since models are poor at finding good numbers."""
 
 import asyncio
 from collections.abc import Callable

@@ -1,1 +1,1 @@
-"""`evo compare`: policies side by side at equal budget, over seeds."""
+"""Implements `evo compare`, which runs several policies on equal budgets over several seeds."""

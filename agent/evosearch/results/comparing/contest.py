@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from evosearch.errors import TaskError
 from evosearch.evolution.candidate import Family
@@ -33,9 +34,9 @@ def contest(
     policies: Sequence[str] | None,
     seeds: int,
     epsilon: float | None,
-    run_one: Callable[[Task, Path, str], Result],
+    run_one: Callable[[list[str], Path, str], Result],
 ) -> Table:
-    """`run_one` starts or completes a run of a task, in a folder, with a policy."""
+    """`run_one` starts or completes a run, with some overrides, in a folder, with a policy."""
     if policies == [] or not 1 <= seeds <= MAX_SEEDS or not (epsilon or 0) >= 0:
         raise TaskError(f"give a policy, 1 to {MAX_SEEDS} seeds, and no negative epsilon")
     if any(map(callable, vars(task).values())):
@@ -61,10 +62,10 @@ def contest(
     for seed, name in product(range(task.seed, task.seed + seeds), plans):
         run = folder / f"{name.replace(':', '-')}-seed{seed}"
         log.info("%s, seed %d", name, seed)
-        seeded = tasks[name].model_copy(update={"seed": seed})
         if (run / journal.FILE).exists():
-            _require_same(run, seeded)
-        result = run_one(seeded, run, plans[name][0])
+            _require_same(run, tasks[name].model_copy(update={"seed": seed}))
+        policy, split = plans[name]
+        result = run_one([*split, f"seed={seed}"], run, policy)
         with reading(run) as stored:
             trials[name].append(Trial.of(stored.history, result))
     table = table_of(trials, task, epsilon, folder)
@@ -89,9 +90,9 @@ def _plan(name: str, own: Sequence[str]) -> tuple[str, list[str]]:
 
 
 def _require_same(run: Path, task: Task) -> None:
-    """Only the budget may differ from that of a run which is already there."""
-    with reading(run) as (_, history, _):
-        stored = history.opening["task"]
-    wanted = task.model_dump(mode="json")
-    if changed := [key for key in stored if key != "budget" and stored[key] != wanted.get(key)]:
+    """Only the limits may differ from that of a run which is already there."""
+    free: dict[str, Any] = {"budget": True, "model": {"timeout"}}
+    with reading(run) as stored:
+        was, wanted = (one.model_dump(mode="json", exclude=free) for one in (stored.task, task))
+    if changed := [key for key in was if was[key] != wanted.get(key)]:
         raise TaskError(f"{run} was run with another {changed[0]}: give another --out")

@@ -1,4 +1,4 @@
-"""compare.png: each policy's best score against queries."""
+"""Draws compare.png, which shows each policy's best score against the queries spent."""
 
 from collections.abc import Mapping, Sequence
 

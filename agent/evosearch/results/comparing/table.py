@@ -1,4 +1,4 @@
-"""compare.json. Scores here are in the task's own direction, and intervals are 95% ones."""
+"""Builds compare.json. Its scores are in the task's own direction, with 95% intervals."""
 
 import math
 from collections.abc import Mapping, Sequence

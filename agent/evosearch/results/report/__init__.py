@@ -1,1 +1,1 @@
-"""report.html: one file that explains a run, and needs no network."""
+"""Builds report.html, a single file that explains a run and needs no network."""

@@ -1,4 +1,4 @@
-"""Every candidate, packed so that a browser unpacks only those that it shows or searches."""
+"""Compresses the candidates in chunks, so that a browser unpacks only those that it needs."""
 
 import base64
 import gzip

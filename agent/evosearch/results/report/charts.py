@@ -1,4 +1,4 @@
-"""The charts, as Plotly figures. A point that carries a query's number opens that candidate."""
+"""Builds the report's Plotly charts. A point that has a query's number opens that candidate."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

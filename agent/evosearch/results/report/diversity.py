@@ -1,4 +1,4 @@
-"""How varied the live pool was, found by filling one again."""
+"""Measures how varied the live pool was, by replaying the run's candidates into a new one."""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""What each operator earned, and why queries were wasted."""
+"""Counts what each operator earned, and why queries were wasted."""
 
 import re
 from collections import Counter, defaultdict

@@ -1,4 +1,4 @@
-"""The winner, in the form that suits its kind."""
+"""Prepares the winner for the report: its text, its diff, its pictures and its mistakes."""
 
 import base64
 import difflib

@@ -1,4 +1,4 @@
-"""A comparison of policies as a table."""
+"""Formats a comparison of policies as a table of text."""
 
 from evosearch.results.comparing.table import Estimate, Reach, Table
 from evosearch.results.terminal.process import printable

@@ -1,4 +1,4 @@
-"""A command as a process: its signals, its two outputs and its exit code."""
+"""Handles a command's signals, standard output, standard error and exit code."""
 
 import os
 import re

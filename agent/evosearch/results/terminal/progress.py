@@ -1,4 +1,4 @@
-"""Progress on standard error: a live view in a terminal, and plain lines when piped."""
+"""Shows progress on standard error: a live view in a terminal, and plain lines when piped."""
 
 import logging
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""A result, one of its candidates, or a check, in plain words."""
+"""Describes a result, one of its candidates, or a check, for the terminal."""
 
 from evosearch.results.check import Check
 from evosearch.results.held_out import Comparison

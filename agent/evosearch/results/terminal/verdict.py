@@ -1,4 +1,4 @@
-"""The screen's verdict, with its figures and what to do next."""
+"""Describes the screen's verdict for the terminal, with its figures and what to do next."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
