@@ -1,4 +1,5 @@
 import json
+import os
 import sqlite3
 import subprocess
 import sys
@@ -22,6 +23,7 @@ def run(program, instance):
 def score(instance, output):
     return output + (instance == 100)
 """
+os.environ["OMP_NUM_THREADS"] = "1"  # the tests already run on every core
 EVO = [sys.executable, "-m", "evosearch"]
 
 

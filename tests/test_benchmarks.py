@@ -17,7 +17,7 @@ def _importable(monkeypatch):
 
 def test_a_peers_winner_is_scored_on_the_test_split():
     start = (ROOT / "tasks/tsp/start.py").read_text()
-    tour, broken = import_module("judging").scores(ROOT / "tasks/tsp", [start, "1 / 0"])
+    tour, broken = import_module("scoring").scores(ROOT / "tasks/tsp", [start, "1 / 0"])
     assert tour == pytest.approx(7, abs=0.01)
     assert math.isnan(broken)
 

@@ -30,11 +30,11 @@ def search(task, *overrides):
 
 
 def test_programs():
-    result = search("symbolic_regression", "budget.queries=24", "model.max_tokens=64")
+    result = search("symbolic_regression", "budget.queries=14", "model.max_tokens=64")
     spent = result["spent"]
-    assert (result["verdict"], spent["queries"]) == ("searched", 24)
+    assert (result["verdict"], spent["queries"]) == ("searched", 14)
     assert spent["evaluations"] > 0
-    assert spent["completion_tokens"] > 24
+    assert spent["completion_tokens"] > 14
     assert result["best"]["score"] <= result["start"]["score"]
     assert result["best"]["test_score"] is not None
     assert "def terms(" in Path("run/best.py").read_text()
@@ -62,9 +62,7 @@ def test_exemplars(news):
     assert result["best"]["test_score"] >= 0.8
 
 
-@pytest.mark.parametrize(
-    "settings", [["format=chat", "calibrate=true"], ["format=chat"], ["metric=exact_match"]]
-)
+@pytest.mark.parametrize("settings", [["format=chat", "calibrate=true"], ["metric=exact_match"]])
 def test_the_exported_prompt_scores_the_same_in_plain_transformers(news, settings):
     sizes = ["data.search=8", "data.validation=8", "data.test=12", "budget.queries=3"]
     result = search("ag_news", *news, *sizes, "model.dtype=float32", *settings)

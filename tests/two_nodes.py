@@ -44,11 +44,11 @@ def cluster(cpus=1):
 
 
 def main(cpus):
-    from ray.cluster_utils import RayExecutor
+    from ray.cluster_utils import Cluster
 
     node = {"node_ip_address": "127.0.0.1", "object_store_memory": 80 << 20}
     quick = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
-    nodes = RayExecutor()
+    nodes = Cluster()
     nodes.add_node(num_cpus=0, include_dashboard=False, _system_config=quick, **node)
     workers = [nodes.add_node(num_cpus=cpus, resources={"licence": 1}, **node)]
     try:

@@ -9,6 +9,7 @@ import pytest
 
 import evosearch
 from conftest import EVALUATOR, START, events
+from evaluating import WHOLE
 from scripted import Raw, climbing, plateau, program, prompt_of
 
 
@@ -32,7 +33,9 @@ def only_paying(arity):
 def test_adaptive_gains_half_as_much_again_as_an_even_split(serve, program_task, arity):
     def gain(**allocator):
         settings = {"budget": {"queries": 400}, "concurrency": 1, "rescore": 0}
-        task = program_task(serve(only_paying(arity)), allocator=allocator, **settings)
+        task = program_task(
+            serve(only_paying(arity)), evaluator=WHOLE, allocator=allocator, **settings
+        )
         return evosearch.search(task, force=True).best.score
 
     even = gain(split={"generation": 1, "mutation": 1, "recombination": 1})

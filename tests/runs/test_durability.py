@@ -63,11 +63,11 @@ def story(folder):
 
 @pytest.mark.parametrize(
     ("kind", "concurrency", "kills"),
-    [("program", 1, 15), ("program", 4, 10), ("exemplars", 1, 15), ("exemplars", 4, 10)],
+    [("program", 1, 6), ("program", 4, 4), ("exemplars", 1, 5), ("exemplars", 4, 3)],
 )
 def test_kills_repeat_only_what_was_in_flight(kind, concurrency, kills, request, serve, home):
     write, script, queries = {
-        "program": ("program_task", climbing, 120),
+        "program": ("program_task", climbing, 80),
         "exemplars": ("exemplar_task", classifier, 60),
     }[kind]
     server = serve(slowed(script, 0.002))

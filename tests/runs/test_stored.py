@@ -34,10 +34,6 @@ def includes(written, expected):
     return all(includes(written[key], value) for key, value in expected.items() if key != "seconds")
 
 
-def evaluate(path):
-    return runpy.run_path(path)["value"]()
-
-
 @pytest.mark.parametrize("kind", ["program", "function", "exemplars", "plugin"])
 def test_a_released_run_opens_whole_and_reports(kind):
     expected = json.loads(((run := released(kind)) / "result.json").read_text())
@@ -71,6 +67,9 @@ def test_a_program_that_another_python_scored_is_still_a_duplicate(serve):
 
 
 def test_a_function_from_another_python_is_never_loaded_and_can_be_given_again(serve):
+    def evaluate(path):
+        return runpy.run_path(path)["value"]()
+
     run, more = released("function"), [f"model.base_url={serve(climbing).url}", "budget.queries=9"]
     done = evo("resume", run)
     assert (done.returncode, "version was not recorded" in done.stderr) == (2, True)

@@ -58,8 +58,8 @@ def test_rescoring_goes_ahead_of_new_work(serve, program_task, home):
             server,
             evaluator=evaluator,
             sandbox={"write": "log"},
-            budget={"queries": 40},
-            screen={"queries": 40},
+            budget={"queries": 60},
+            screen={"queries": 60},
         )
     )
     order = (home / "log/order").read_text().split()[2:]
