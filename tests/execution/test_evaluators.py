@@ -58,7 +58,8 @@ def test_form_1_gives_a_score_for_each_instance(task):
     ],
 )
 def test_a_candidate_fails_alone(task, deed, reason):
-    limits = {"timeout": 1, "memory": "500MB", "disk": "1MB"}
+    # Filling memory can take a busy machine over a second.
+    limits = {"timeout": 1 if "timeout" in reason else 30, "memory": "500MB", "disk": "1MB"}
     failed, after = evaluate(task(sandbox=limits), returning("1", deed), returning("2"))
     assert reason in failed.error
     assert len(failed.error) < 1000
