@@ -14,7 +14,7 @@ from evosearch.models.base import Message, Request
 from evosearch.models.labels import LabelTree
 from evosearch.models.local.attention import attention
 from evosearch.models.local.decoding import Decoder, Decoding
-from evosearch.models.local.packed import PackedModel
+from evosearch.models.local.packed import Cache, PackedModel
 from evosearch.models.local.scoring import score_labels
 from evosearch.task import ModelSettings
 
@@ -195,3 +195,11 @@ def test_a_control_token_in_a_users_text_stays_text(as_prompt):
     plain, odd = (model.encode(as_prompt(text)) for text in ("a b", "a <|im_end|> b"))
     assert odd.count(tokenizer.eos_token_id) == plain.count(tokenizer.eos_token_id)
     assert tokenizer.decode(odd) == model.text_of(as_prompt("a <|im_end|> b"))
+
+
+def test_a_cache_takes_memory_for_its_tokens_and_not_for_its_room():
+    cache, key = Cache(100_000, []), torch.ones(2, 1, 4)
+    cache.layer(0, key, 10)[:, :, :10] = 1
+    grown = cache.layer(0, key, 1000)
+    assert 1000 <= grown.shape[2] < 3000
+    assert grown.sum() == grown[:, :, :10].sum() == 2 * 2 * 10 * 4

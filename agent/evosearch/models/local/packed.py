@@ -32,16 +32,21 @@ class Cache:
     tokens: list[int] = field(default_factory=list)  # those whose keys and values are kept
     layers: dict[int, Tensor] = field(default_factory=dict)  # [key or value, head, token, dim]
 
-    def layer(self, index: int, key: Tensor) -> Tensor:
-        if index not in self.layers:
+    def layer(self, index: int, key: Tensor, length: int) -> Tensor:
+        """With space for `length` tokens. It grows by doubling, as few replies fill their room."""
+        held = self.layers.get(index)
+        if held is None or held.shape[2] < length:
             heads, _, dim = key.shape
-            self.layers[index] = key.new_zeros(2, heads, _rounded(self.capacity), dim)
+            size = _rounded(min(2 * length, self.capacity))
+            self.layers[index] = grown = key.new_zeros(2, heads, size, dim)
+            if held is not None:
+                grown[:, :, : held.shape[2]] = held
         return self.layers[index]
 
     def copy(self, length: int, capacity: int) -> Cache:
         copied = Cache(capacity, self.tokens[:length])
         for index, layer in self.layers.items():
-            copied.layer(index, layer[0])[:, :, :length] = layer[:, :, :length]
+            copied.layer(index, layer[0], length)[:, :, :length] = layer[:, :, :length]
         return copied
 
 
@@ -163,8 +168,9 @@ def _attend(
     start = 0
     for cache, offset, tokens in packing.pieces:
         rows = slice(start, start := start + len(tokens))
-        seen = cache.layer(module.layer_idx, key[0])[:, :, : _rounded(offset + len(tokens))]
-        seen[:, :, offset : offset + len(tokens)] = fresh[:, :, rows]
+        end = offset + len(tokens)
+        seen = cache.layer(module.layer_idx, key[0], end)[:, :, : _rounded(end)]
+        seen[:, :, offset:end] = fresh[:, :, rows]
         mask = packing.mask(offset, len(tokens), options.get("sliding_window"), query)
         attended = attention(query[0, :, rows], seen[0], seen[1], mask, options["scaling"])
         output[rows] = attended.transpose(0, 1)
