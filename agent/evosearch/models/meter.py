@@ -92,9 +92,7 @@ class Meter:
 
     async def ask(self, prompt: str, seed: int = 0) -> str:
         """The model's answer. A run pays only once for the same prompt and seed."""
-        request = Request(
-            prompt, seed, self.settings.max_tokens or max(DEFAULT_ROOM, self.max_tokens(0))
-        )
+        request = Request(prompt, seed, self.max_tokens(DEFAULT_ROOM))
         reply = await self.generate(_key(f"{self.settings.name} {seed}", [prompt]), request)
         return without_reasoning(reply.text)
 
